@@ -1,0 +1,67 @@
+"""MuJoCo rooms, a pretrained object memory (ORSA-T) and agents that learn from its slots.
+
+Importing the package registers the environments. Torch, numba and MuJoCo load when something first needs them.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+from orsa_gym._errors import OrsaError
+from orsa_gym._files import VERSION as __version__
+from orsa_gym.camera import Camera
+from orsa_gym.room.registry import register_bundled_envs as _register_bundled_envs
+from orsa_gym.room.registry import register_env
+from orsa_gym.room.tasks import Task
+
+if TYPE_CHECKING:
+    from orsa_gym.data.dataset import load_dataset
+    from orsa_gym.data.writer import DatasetWriter
+    from orsa_gym.models.base import Batch
+    from orsa_gym.models.loading import load_model
+    from orsa_gym.training.loop import pretrain
+    from orsa_gym.workflows.collect import collect
+    from orsa_gym.workflows.evaluate import evaluate
+    from orsa_gym.wrappers.single import SlotObservation
+    from orsa_gym.wrappers.vector import VectorSlotObservation
+
+__all__ = [
+    "Batch",
+    "Camera",
+    "DatasetWriter",
+    "OrsaError",
+    "SlotObservation",
+    "Task",
+    "VectorSlotObservation",
+    "__version__",
+    "collect",
+    "evaluate",
+    "load_dataset",
+    "load_model",
+    "pretrain",
+    "register_env",
+]
+
+_LAZY_MODULES = {
+    "Batch": "models.base",
+    "DatasetWriter": "data.writer",
+    "SlotObservation": "wrappers.single",
+    "VectorSlotObservation": "wrappers.vector",
+    "collect": "workflows.collect",
+    "evaluate": "workflows.evaluate",
+    "load_dataset": "data.dataset",
+    "load_model": "models.loading",
+    "pretrain": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'orsa_gym' has no attribute {name!r}")
+    return getattr(_import_module(f"orsa_gym.{_LAZY_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+_register_bundled_envs()

@@ -1,0 +1,93 @@
+"""Where bundled files are, and the rules that every stored folder follows."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from orsa_gym._errors import OrsaError
+
+VERSION = version("orsa-gym")
+PathLike = str | os.PathLike[str]
+Kind = Literal["dataset", "model", "agent"]
+
+_FORMAT_VERSIONS: dict[Kind, int] = {"dataset": 1, "model": 1, "agent": 1}
+_INDEX_FILES: dict[Kind, str] = {"dataset": "manifest.json", "model": "config.json", "agent": "config.json"}
+
+
+def bundled(*parts: str) -> Path:
+    """A path under `envs/`, `assets/` or `agents/`, in a checkout or in an installed wheel."""
+    package = Path(__file__).parent
+    in_wheel = package / "_bundled"
+    return (in_wheel if in_wheel.is_dir() else package.parent).joinpath(*parts)
+
+
+def versions(*packages: str) -> dict[str, str]:
+    """The installed versions of orsa-gym and `packages`, for a record of how something was made."""
+    return {name: version(name) for name in ("orsa-gym", *packages)}
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the whole new one, whenever the process stops."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def is_vacant(folder: Path) -> bool:
+    """True if nothing is there but hidden files, such as a file browser's."""
+    return not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
+
+
+def check_vacant(folder: Path, cure: str = "choose another folder") -> None:
+    if not is_vacant(folder):
+        raise OrsaError(f"{folder} already holds something: {cure}.")
+
+
+@contextmanager
+def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
+    """Report what goes wrong while interpreting a file as damage to that file."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, FileNotFoundError, RecursionError, *failures) as error:
+        if isinstance(error, OrsaError) and str(path.parent) in str(error):
+            raise
+        cause = f"no entry {error}" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
+        raise OrsaError(f"{path} is damaged or missing ({cause}): restore it from a copy, or make it again.") from error
+
+
+def index_path(folder: Path, kind: Kind) -> Path:
+    return folder / _INDEX_FILES[kind]
+
+
+def write_index(folder: Path, kind: Kind, entries: dict[str, Any]) -> None:
+    """Write the JSON file that makes a folder a dataset, a model or an agent."""
+    index = {"format": f"orsa-gym-{kind}", "format_version": _FORMAT_VERSIONS[kind], **entries}
+    write_atomically(index_path(folder, kind), (json.dumps(index, indent=1) + "\n").encode())
+
+
+def read_index(folder: Path, kind: Kind) -> dict[str, Any]:
+    path = index_path(folder, kind)
+    if not path.is_file():
+        cause = f"it has no {path.name}" if folder.exists() else "there is no such folder"
+        raise OrsaError(f"{folder} is not an orsa-gym {kind}: {cause}. Check the path.")
+    with reading(path):
+        index: dict[str, Any] = json.loads(path.read_bytes())
+        if index["format"] != f"orsa-gym-{kind}":
+            raise OrsaError(f"{folder} is not an orsa-gym {kind}: its format is {index['format']!r}. Check the path.")
+        if index["format_version"] > _FORMAT_VERSIONS[kind]:
+            raise OrsaError(
+                f"{path} has format version {index['format_version']}, and this orsa-gym reads up to "
+                f"{_FORMAT_VERSIONS[kind]}: upgrade orsa-gym."
+            )
+    return index

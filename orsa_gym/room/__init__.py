@@ -1,0 +1,1 @@
+"""The MuJoCo room: scenes, physics, renderers, tasks and the Gymnasium environments."""

@@ -1,0 +1,63 @@
+"""One room as a Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from orsa_gym.room.picture import draw_picture
+from orsa_gym.room.rooms import METADATA, Arrays, Rooms
+from orsa_gym.room.scene import Scene
+from orsa_gym.room.settings import RoomSettings
+
+_ONLY_ROW = np.array([0])
+
+
+class RoomEnv(gym.Env[Arrays, Any]):
+    """Takes the arguments of `RoomSettings`. `gym.make` adds the time limit."""
+
+    metadata = METADATA
+
+    def __init__(self, **arguments: Any) -> None:
+        self._rooms = Rooms(1, RoomSettings.from_arguments(arguments))
+        self.camera = self._rooms.camera
+        self.render_mode = self._rooms.settings.render_mode
+        self.observation_space = self._rooms.observation_space()
+        self.action_space = self._rooms.action_space()
+        # Gymnasium's vector envs write their autoreset mode into their first env's metadata.
+        self.metadata = {**METADATA, "renderer": self._rooms.settings.renderer}
+
+    @property
+    def scene(self) -> Scene:
+        return self._rooms.scenes[0]
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Arrays, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._rooms.reset(_ONLY_ROW, [self.np_random])
+        return self._observe()
+
+    def step(self, action: Any) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:
+        transition = self._rooms.step(_ONLY_ROW, self._rooms.commands(action, ()))
+        observation, info = self._observe()
+        # Any step may be the last, since the time limit is applied outside.
+        info["is_success"] = bool(transition.succeeded[0])
+        return observation, float(transition.rewards[0]), bool(transition.terminated[0]), False, info
+
+    def random_view(self) -> tuple[Arrays, dict[str, Any]]:
+        """Move the agent to a random free place and heading in the same scene, and look."""
+        self._rooms.scatter_agents(_ONLY_ROW, [self.np_random])
+        return self._observe()
+
+    def render(self) -> NDArray[np.uint8] | None:  # type: ignore[override]
+        return draw_picture(self._rooms, 0) if self.render_mode else None
+
+    def close(self) -> None:
+        self._rooms.renderer.close()
+
+    def _observe(self) -> tuple[Arrays, dict[str, Any]]:
+        observations, infos = self._rooms.observe(_ONLY_ROW)
+        return (
+            {key: values[0] for key, values in observations.items()},
+            {key: values[0] if values.ndim > 1 else values.item() for key, values in infos.items()},
+        )

@@ -1,0 +1,47 @@
+"""Gymnasium ids from TOML files."""
+
+import tomllib
+from pathlib import Path
+
+import gymnasium as gym
+
+from orsa_gym._envs import ROOM_ENTRY_POINT
+from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym._files import PathLike, bundled
+from orsa_gym.room.settings import RoomSettings
+
+_KEYS = ("id", "task", "max_episode_steps", "reward_threshold", "arguments")
+
+
+def register_env(toml: PathLike) -> str:
+    """Register the environment that a TOML file describes, and return its id. Copy a file in `envs/` to start."""
+    try:
+        table = tomllib.loads(Path(toml).read_text("utf-8-sig"))
+        for key in table:
+            check_choice("key", key, _KEYS)
+        if not isinstance(table.get("id"), str):
+            raise OrsaError('It needs a line such as id = "MyRoom-v0", above [arguments].')
+        if table["id"] in gym.registry:
+            raise OrsaError(f"The id {table['id']!r} is taken: choose another.")
+        arguments = {"task": table.get("task", RoomSettings.task), **table.get("arguments", {})}
+        RoomSettings.from_arguments(arguments)
+        max_episode_steps = table.get("max_episode_steps", 60)
+        check_integer("max_episode_steps", max_episode_steps, 1)
+        gym.register(
+            table["id"],
+            entry_point=ROOM_ENTRY_POINT,
+            vector_entry_point="orsa_gym.room.vector:RoomVectorEnv",
+            max_episode_steps=max_episode_steps,
+            reward_threshold=table.get("reward_threshold"),
+            kwargs=arguments,
+        )
+    except UnicodeDecodeError as error:
+        raise OrsaError(f"{toml} is not UTF-8 text, as TOML must be: save it as UTF-8.") from error
+    except (OSError, ValueError, TypeError, gym.error.Error) as error:
+        raise OrsaError(f"Cannot register {toml}. {error}") from error
+    return table["id"]
+
+
+def register_bundled_envs() -> None:
+    for path in sorted(bundled("envs").glob("*.toml")):
+        register_env(path)

@@ -1,0 +1,142 @@
+"""The batched core of both environment forms: episodes, observations and rewards of many rooms."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from orsa_gym._errors import OrsaError
+from orsa_gym.camera import Camera
+from orsa_gym.room.physics import Physics, Rows
+from orsa_gym.room.renderers import RENDERERS, Truth
+from orsa_gym.room.scene import COLORS, ROOM_HALF_WIDTH, SCENE_SEEDS, Scene, sample_scene, sample_stance
+from orsa_gym.room.settings import RoomSettings
+from orsa_gym.room.tasks import GOAL_SIZE, State
+
+Arrays = dict[str, NDArray[Any]]
+
+METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 6}
+FORWARD, LEFT, RIGHT = range(3)
+
+COMMANDS = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
+_REWARD_PER_METRE, _STEP_COST, _FAILURE_COST = 0.1, 0.01, 0.3
+_CAMERA_REACH = 5.0
+
+
+class Transition(NamedTuple):
+    rewards: NDArray[np.float64]
+    terminated: NDArray[np.bool_]
+    succeeded: NDArray[np.bool_]
+
+
+class Rooms:
+    """Methods take `rows`, the indices of the rooms to act on, and return one entry for each."""
+
+    def __init__(self, count: int, settings: RoomSettings) -> None:
+        self.settings = settings
+        self._task = settings.make_task()
+        self._max_objects = settings.object_counts[1]
+        self.physics = Physics(count, self._max_objects)
+        self.renderer = RENDERERS[settings.renderer](self.physics)
+        self.camera_id: int = self.physics.model.camera(settings.view).id
+        self.camera = Camera(self.physics.model.cam_fovy[self.camera_id])
+
+        self.scenes: dict[int, Scene] = {}
+        self.targets = np.zeros(count, np.int64)
+        self.goals = np.zeros((count, GOAL_SIZE), np.float32)
+        self._scene_seeds = np.zeros(count, np.int64)
+        self._distances = np.zeros(count)
+
+    def observation_space(self) -> spaces.Dict:
+        size = self.settings.image_size
+        pose = np.array(3 * [_CAMERA_REACH] + 4 * [1], np.float32)
+        agent = np.array(2 * [ROOM_HALF_WIDTH] + 2 * [1], np.float32)
+        return spaces.Dict(
+            image=spaces.Box(0, 255, (size, size, 3), np.uint8),
+            pose=spaces.Box(-pose, pose),
+            agent=spaces.Box(-agent, agent),
+            goal=spaces.Box(0, 1, (GOAL_SIZE,), np.float32),
+        )
+
+    def action_space(self) -> spaces.Space[Any]:
+        return spaces.Box(-1, 1, (2,), np.float32) if self.settings.continuous else spaces.Discrete(len(COMMANDS))
+
+    def commands(self, actions: Any, batch_shape: tuple[int, ...]) -> NDArray[np.float64]:
+        """Check actions of either kind, and give them as forward and turn (n, 2)."""
+        actions = np.asarray(actions)
+        if self.settings.continuous:
+            if actions.shape != (*batch_shape, 2) or actions.dtype.kind not in "fiu" or not np.isfinite(actions).all():
+                raise OrsaError(f"Actions must be finite (forward, turn), of shape {(*batch_shape, 2)}: got {actions}.")
+            return actions.astype(np.float64).clip(-1, 1).reshape(-1, 2)
+        if actions.shape != batch_shape or actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() > RIGHT:
+            raise OrsaError(
+                f"Actions must be 0 (forward), 1 (left) or 2 (right), of shape {batch_shape}: got {actions}."
+            )
+        return COMMANDS[actions.reshape(-1)]
+
+    def reset(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
+        seeds = self.settings.scene_seeds or SCENE_SEEDS[self.settings.split]
+        for row, rng in zip(rows.tolist(), rngs, strict=True):
+            scene = sample_scene(int(seeds[rng.integers(len(seeds))]), *self.settings.object_counts)
+            self.physics.load(row, scene)
+            self.scenes[row], self._scene_seeds[row] = scene, scene.seed
+            self.targets[row] = target = self._task.choose_target(scene, rng)
+            self.goals[row] = 0
+            for start, index in zip((0, len(COLORS)), self._task.cue(scene, target), strict=True):
+                if index is not None:
+                    self.goals[row, start + index] = 1
+        self.scatter_agents(rows, rngs)
+
+    def scatter_agents(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
+        """Put each agent at a random free place and heading."""
+        stances = [sample_stance(self.scenes[row], rng) for row, rng in zip(rows.tolist(), rngs, strict=True)]
+        self.physics.place(rows, np.array(stances))
+        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
+
+    def step(self, rows: Rows, commands: NDArray[np.float64]) -> Transition:
+        state = self._state(rows, self.physics.drive(rows, commands))
+        succeeded, failed = self._task.outcome(state)
+        rewards = succeeded.astype(np.float64)
+        if self.settings.reward == "dense":
+            distances = self._task.distance(state)
+            rewards += _REWARD_PER_METRE * (self._distances[rows] - distances) - _STEP_COST - _FAILURE_COST * failed
+            self._distances[rows] = distances
+        return Transition(rewards, succeeded | failed, succeeded)
+
+    def observe(self, rows: Rows) -> tuple[Arrays, Arrays]:
+        """Observations and infos, as fresh arrays."""
+        frames = self.renderer.draw(rows, self.camera_id, self.settings.image_size, truth=self.settings.ground_truth)
+        x, y, heading = self.physics.stances[rows].T
+        observations: Arrays = {
+            "agent": np.array([x, y, np.cos(heading), np.sin(heading)], np.float32).T.copy(),
+            "goal": self.goals[rows],
+            "image": frames.images,
+            "pose": self.physics.camera_poses(rows, self.camera_id),
+        }
+        infos: Arrays = {"scene_seed": self._scene_seeds[rows]}
+        if frames.truth is not None:
+            infos |= self._ground_truth(rows, frames.truth)
+        return observations, infos
+
+    def _state(self, rows: Rows, touched: NDArray[np.bool_]) -> State:
+        targets = self.targets[rows]
+        target_positions = self.physics.object_positions(rows)[np.arange(len(rows)), targets, :2]
+        return State(self.physics.stances[rows, :2], target_positions, targets, touched)
+
+    def _ground_truth(self, rows: Rows, truth: Truth) -> Arrays:
+        colors, shapes = np.full((2, len(rows), self._max_objects), -1)
+        for n, row in enumerate(rows.tolist()):
+            scene = self.scenes[row]
+            colors[n, : len(scene.colors)], shapes[n, : len(scene.shapes)] = scene.colors, scene.shapes
+        present = colors >= 0
+        return {
+            "segmentation": np.maximum(truth.geoms + 1 - self.physics.first_object, 0).astype(np.uint8),
+            "depth": truth.depths,
+            "target": self.targets[rows],
+            "object_present": present,
+            "object_positions": np.where(present[..., None], self.physics.object_positions(rows), 0).astype(np.float32),
+            "object_colors": colors,
+            "object_shapes": shapes,
+        }

@@ -1,0 +1,94 @@
+"""What a room holds, drawn from a scene seed. Lengths are in metres."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+COLORS = {
+    "red": (0.9, 0.15, 0.15),
+    "green": (0.15, 0.75, 0.2),
+    "blue": (0.15, 0.3, 0.9),
+    "yellow": (0.95, 0.85, 0.15),
+    "purple": (0.75, 0.2, 0.85),
+    "cyan": (0.15, 0.8, 0.85),
+    "orange": (0.95, 0.5, 0.1),
+    "pink": (0.95, 0.55, 0.7),
+}
+SHAPES = ("cube", "sphere", "cylinder")
+MAX_OBJECTS = 10
+ROOM_HALF_WIDTH = 3.0
+AGENT_RADIUS = 0.25
+SCENE_SEEDS = {"train": range(2**30), "test": range(2**30, 2**31)}
+
+# Every point of this disc is in view from every point of the Full camera's ring.
+_OBJECT_AREA_RADIUS = 2.3
+_OBJECT_SPACING = 1.25
+_PLACEMENT_TRIES = 100
+_START_HALF_WIDTH = 2.7
+_START_CLEARANCE = 0.5
+_LAMP_HEIGHT = 7.0
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A room with n objects."""
+
+    seed: int
+    positions: NDArray[np.float64]  # (n, 3), centres
+    half_sizes: NDArray[np.float64]  # (n,)
+    yaws: NDArray[np.float64]  # (n,), radians
+    colors: NDArray[np.int64]  # (n,), indices into COLORS
+    shapes: NDArray[np.int64]  # (n,), indices into SHAPES
+    lamp_position: tuple[float, float, float]
+    lamp_strength: float
+    ambient: float
+    floor_brightness: float
+    wall_brightness: float
+
+    def clearance(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Horizontal distances (..., n) from points (..., 2) to each object's footprint; 0 or less inside it."""
+        offset = points[..., None, :] - self.positions[:, :2]
+        local = (offset[..., 0] + 1j * offset[..., 1]) * np.exp(-1j * self.yaws)
+        to_square = np.hypot(*(np.maximum(np.abs(axis) - self.half_sizes, 0) for axis in (local.real, local.imag)))
+        return np.where(self.shapes == SHAPES.index("cube"), to_square, np.abs(local) - self.half_sizes)
+
+
+def sample_scene(seed: int, fewest: int, most: int) -> Scene:
+    rng = np.random.default_rng(seed)
+    count = int(rng.integers(fewest, most + 1))
+    half_sizes = rng.uniform(0.28, 0.42, count)
+    return Scene(
+        seed=seed,
+        positions=np.column_stack([_spread_out(rng, count), half_sizes]),
+        half_sizes=half_sizes,
+        yaws=rng.uniform(0, math.pi / 2, count),
+        colors=np.resize(rng.permutation(len(COLORS)), count),
+        shapes=rng.integers(len(SHAPES), size=count),
+        lamp_position=(rng.uniform(-2.8, 2.8), rng.uniform(-2.8, 2.8), _LAMP_HEIGHT),
+        lamp_strength=rng.uniform(0.45, 0.95),
+        ambient=rng.uniform(0.22, 0.42),
+        floor_brightness=rng.uniform(0.4, 0.8),
+        wall_brightness=rng.uniform(0.5, 0.95),
+    )
+
+
+def sample_stance(scene: Scene, rng: np.random.Generator) -> tuple[float, float, float]:
+    """An x, y and heading for the agent, clear of every object."""
+    while True:
+        point = rng.uniform(-_START_HALF_WIDTH, _START_HALF_WIDTH, 2)
+        if scene.clearance(point).min() > _START_CLEARANCE:
+            return point[0], point[1], rng.uniform(-math.pi, math.pi)
+
+
+def _spread_out(rng: np.random.Generator, count: int) -> list[tuple[float, float]]:
+    while True:
+        points: list[tuple[float, float]] = []
+        for _ in range(_PLACEMENT_TRIES):
+            radius, angle = _OBJECT_AREA_RADIUS * math.sqrt(rng.random()), math.tau * rng.random()
+            point = radius * math.cos(angle), radius * math.sin(angle)
+            if all(math.dist(point, other) > _OBJECT_SPACING for other in points):
+                points.append(point)
+                if len(points) == count:
+                    return points

@@ -1,0 +1,75 @@
+"""The arguments of every room environment, checked once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from pkgutil import resolve_name
+from typing import Any
+
+from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym.room.scene import MAX_OBJECTS, SCENE_SEEDS
+from orsa_gym.room.tasks import Task
+
+MAX_IMAGE_SIZE = 1024  # the offscreen buffer of assets/room.xml
+
+
+@dataclass(frozen=True)
+class RoomSettings:
+    """docs/environments.md describes each."""
+
+    task: str = "orsa_gym.room.tasks:TouchColor"
+    view: str = "partial"
+    renderer: str = "raycast"
+    objects: int | Sequence[int] = (3, 4)
+    image_size: int = 64
+    reward: str = "dense"
+    continuous: bool = False
+    ground_truth: bool = False
+    render_mode: str | None = None
+    split: str = "train"
+    scene_seeds: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("view", self.view, ("partial", "full"))
+        check_choice("renderer", self.renderer, ("raycast", "mujoco"))
+        check_choice("reward", self.reward, ("dense", "sparse"))
+        check_choice("render_mode", self.render_mode, (None, "rgb_array"))
+        check_choice("split", self.split, SCENE_SEEDS)
+        check_choice("value for continuous", self.continuous, (False, True))
+        check_choice("value for ground_truth", self.ground_truth, (False, True))
+        check_integer("image_size", self.image_size, 8, MAX_IMAGE_SIZE)
+        fewest, most = self.object_counts
+        check_integer("objects", fewest, 1, MAX_OBJECTS)
+        check_integer("The largest count of objects", most, fewest, MAX_OBJECTS)
+        if self.scene_seeds is not None:
+            seeds = tuple(self.scene_seeds) if isinstance(self.scene_seeds, Iterable) else ()
+            if not seeds:
+                raise OrsaError(f"scene_seeds must be a list of one or more seeds, not {self.scene_seeds!r}.")
+            for seed in seeds:
+                check_integer("A scene seed", seed, 0, 2**63 - 1)
+            object.__setattr__(self, "scene_seeds", seeds)
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> "RoomSettings":
+        for name in arguments:
+            check_choice("argument", name, [field.name for field in fields(cls)])
+        return cls(**arguments)
+
+    @property
+    def object_counts(self) -> tuple[int, int]:
+        """The fewest and the most objects in a scene."""
+        if not isinstance(self.objects, Iterable):
+            return self.objects, self.objects
+        if isinstance(self.objects, range) and self.objects and self.objects.step == 1:
+            return self.objects[0], self.objects[-1]
+        if isinstance(self.objects, range) or len(self.objects) != 2:
+            raise OrsaError(f"objects must be a count, a pair (fewest, most) or a range, not {self.objects!r}.")
+        return self.objects[0], self.objects[1]
+
+    def make_task(self) -> Task:
+        try:
+            task_class = resolve_name(self.task)
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
+            raise OrsaError(f"Cannot import the task {self.task!r} ({error}): name it as 'module:Class'.") from error
+        if not (isinstance(task_class, type) and issubclass(task_class, Task)):
+            raise OrsaError(f"The task {self.task!r} must be a subclass of orsa_gym.Task.")
+        return task_class()

@@ -1,0 +1,1 @@
+"""The dataset format: safetensors shards and a JSON manifest."""

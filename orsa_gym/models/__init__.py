@@ -1,0 +1,1 @@
+"""Models that turn posed views into slots, and their saving and loading."""

@@ -1,0 +1,84 @@
+"""Algorithm 1 of the paper. Equation numbers are the paper's."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from orsa_gym.models.base import SlotModel
+from orsa_gym.models.frame import Viewpoints
+
+
+class Tokens(NamedTuple):
+    """One encoded view of each of B scenes."""
+
+    keys: Tensor  # (B, N, *)
+    values: Tensor  # (B, N, *)
+    pixels: Tensor  # (B, H, W, 3)
+    viewpoints: Viewpoints
+
+
+class Update(NamedTuple):
+    slots: Tensor  # (B, K, D)
+    log_attention: Tensor  # (B, K, N), normalised over the slots
+
+
+class Orsa(SlotModel):
+    """A subclass supplies the parts. With no refiner this is ORSA, the paper's ablation."""
+
+    encoder: nn.Module  # (pixels, viewpoints) -> keys, values
+    slot_attention: nn.Module  # (slots, Tokens) -> Update
+    refiner: nn.Module | None  # (history, filled, Update) -> slots
+
+    def _step(self, tokens: Tokens, history: Tensor, filled: Tensor) -> tuple[Update, Tensor, Tensor]:
+        """One pass of the first loop: z_o with its attention, then the history that ends in it."""
+        update = self.slot_attention(history[:, -1], tokens)  # Eq. 4
+        refined = self.refiner(history, filled, update) if self.refiner else update.slots  # Eq. 5-8
+        slots, kept = self._settle(refined)
+        history = torch.cat([history[:, 1:], kept[:, None]], 1)
+        return Update(slots, update.log_attention), history, (filled + 1).clamp(max=self.config.window)
+
+    def _observe(
+        self, pixels: Tensor, viewpoints: Viewpoints, history: Tensor, filled: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        keys, values = self.encoder(pixels, viewpoints)  # Eq. 1-3
+        return self._step(Tokens(keys, values, pixels, viewpoints), history, filled)[1:]
+
+    def _loss(
+        self, pixels: Tensor, viewpoints: Viewpoints, observed: int, history: Tensor, filled: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        queried = pixels.shape[1] - observed
+        updates = []
+        for tokens in self._encode_all(pixels, viewpoints, observed):  # Eq. 1-3
+            update, history, filled = self._step(tokens, history, filled)
+            updates.append(update)
+        # An observed view is drawn from its own z_o (Eq. 12), a queried one from the last (Eq. 14).
+        slots = torch.stack([update.slots for update in updates + queried * updates[-1:]], 1)
+        log_attention = torch.stack([update.log_attention for update in updates], 1)
+        errors, penalty = self._view_errors(slots, pixels, viewpoints, log_attention)  # Eq. 9-10
+        return errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty, history, filled  # Eq. 11
+
+    def _encode_all(self, pixels: Tensor, viewpoints: Viewpoints, observed: int) -> list[Tokens]:
+        """The observed views in order. They do not depend on the slots, so one call encodes them all."""
+        scenes, views = pixels.shape[:2]
+        rows = torch.arange(scenes * views, device=pixels.device).view(scenes, views).T[:observed]
+        encoded = self.encoder(pixels.flatten(0, 1)[rows.flatten()], viewpoints.select(rows.flatten()))
+        keys, values = (part.split(scenes) for part in encoded)
+        return [Tokens(keys[o], values[o], pixels[:, o], viewpoints.select(rows[o])) for o in range(observed)]
+
+    def _settle(self, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """The refined slots as the loss draws them, and as the memory keeps them."""
+        return slots, slots
+
+    @abstractmethod
+    def _view_errors(
+        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor
+    ) -> tuple[Tensor, Tensor | float]:
+        """The error (B, V) of drawing each view from slots (B, V, K, D), and any further term of the loss."""
+
+
+def view_weights(observed: int, queried: int) -> Tensor:
+    """Each view's weight in the loss: falling over the observed views (Eq. 13), equal over the queried (Eq. 15)."""
+    falling = 2 * torch.arange(observed, 0, -1) / (observed * (observed + 1))
+    return torch.cat([falling, torch.ones(queried) / queried])

@@ -1,0 +1,1 @@
+"""The parts of `orsa-t-geo`, which use the geometry of the camera. Lengths are in scene units."""

@@ -1,0 +1,1 @@
+"""The parts of `orsa-t`: the network of the paper."""

@@ -1,0 +1,1 @@
+"""Pretraining: the loop, its batches, its optimiser and its checkpoints."""

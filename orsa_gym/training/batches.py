@@ -1,0 +1,72 @@
+"""Training batches. Each is a function of the seed and its own number, so a resumed run needs no sampler state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orsa_gym.data.dataset import Dataset, Episode
+from orsa_gym.models.base import Batch, Memory
+from orsa_gym.models.presets import Recipe
+
+_PAPER_VIEWS = 10
+_WALK_VIEWS, _BATCHES_PER_WALK = 4, 20
+# The chance that a walker stays on its frame for a step. Some all but stand still, as agents at a wall do.
+_PAUSE_CHANCES = (0.0, 0.0, 0.3, 0.9)
+
+
+class Sampler:
+    """Batches of unordered views, interleaved with batches that continue walks with their memory carried over.
+
+    Every episode is equally likely, whichever dataset it is in.
+    """
+
+    def __init__(self, datasets: Sequence[Dataset], recipe: Recipe, seed: int, process: int = 0) -> None:
+        self._recipe, self._key = recipe, (seed, process)
+        self._episodes = [episode for dataset in datasets for episode in dataset]
+        self._walks = [episode for dataset in datasets if dataset.consecutive for episode in dataset]
+        self._walk_share = recipe.walk_share if self._walks else 0.0
+
+    def is_walk(self, number: int) -> bool:
+        return self._walks_before(number + 1) > self._walks_before(number)
+
+    def batch(self, number: int, carried: Memory | None) -> Batch:
+        """`carried` is the memory after the latest walk batch."""
+        rng = np.random.default_rng([*self._key, 0, number])
+        if self.is_walk(number):
+            return self._walk_batch(self._walks_before(number), carried, rng)
+        fewest, most = self._recipe.observed
+        observed = int(rng.integers(fewest, most + 1))
+        views = observed + self._recipe.queried if self._recipe.queried else _PAPER_VIEWS
+        episodes = self._choose(self._episodes, rng)
+        return _read(episodes, [np.resize(rng.permutation(len(episode)), views) for episode in episodes], observed)
+
+    def _walks_before(self, number: int) -> int:
+        return int(number * self._walk_share)
+
+    def _choose(self, episodes: list[Episode], rng: np.random.Generator) -> list[Episode]:
+        return [episodes[index] for index in rng.integers(len(episodes), size=self._recipe.batch_size)]
+
+    def _walk_batch(self, number: int, carried: Memory | None, rng: np.random.Generator) -> Batch:
+        walk, part = divmod(number, _BATCHES_PER_WALK)
+        walk_rng = np.random.default_rng([*self._key, 1, walk])
+        episodes, frames = self._choose(self._walks, walk_rng), []
+        for episode in episodes:
+            so_far = _path(len(episode), walk_rng)[: (part + 1) * _WALK_VIEWS]
+            frames.append(np.concatenate([so_far[-_WALK_VIEWS:], rng.choice(so_far, self._recipe.queried or 1)]))
+        return _read(episodes, frames, _WALK_VIEWS)._replace(memory=carried if part else None)
+
+
+def _path(length: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Frames of one walk: from a random start, with pauses, turning back at the episode's ends."""
+    moves = rng.random(_WALK_VIEWS * _BATCHES_PER_WALK) >= rng.choice(_PAUSE_CHANCES)
+    there_and_back = (rng.integers(length) + moves.cumsum()) % (2 * length)
+    return np.minimum(there_and_back, 2 * length - 1 - there_and_back)
+
+
+def _read(episodes: list[Episode], frames: Sequence[NDArray[np.int64]], observed: int) -> Batch:
+    images, poses = (
+        np.stack([episode.take(name, chosen) for episode, chosen in zip(episodes, frames, strict=True)])
+        for name in ("images", "poses")
+    )
+    return Batch(images, poses, observed)

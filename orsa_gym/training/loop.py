@@ -1,0 +1,181 @@
+"""`pretrain`: fit a model to logged images and poses."""
+
+import math
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch.utils.tensorboard import SummaryWriter
+
+from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym._files import PathLike, check_vacant, is_vacant, reading, versions
+from orsa_gym._progress import progress_bar
+from orsa_gym.data.dataset import Dataset, load_dataset, posed_camera
+from orsa_gym.models.base import ModelConfig, SlotModel, write_model
+from orsa_gym.models.devices import Device, resolve_device
+from orsa_gym.models.frame import SceneFrame
+from orsa_gym.models.loading import load_model
+from orsa_gym.models.presets import DEFAULT_PRESET, Recipe, find_preset, new_model
+from orsa_gym.training.batches import Sampler
+from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
+from orsa_gym.training.optimizer import learning_rate
+from orsa_gym.training.trainer import Trainer
+
+_SECONDS_PER_CHECKPOINT = 60
+_STEPS_PER_LOG = 20
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The settings that a resumed run keeps, but for a new budget."""
+
+    data: list[dict[str, Any]]
+    preset: str
+    seed: int
+    init: str | None
+    minutes: float | None
+    steps: int | None
+
+    def progress(self, steps: int, seconds: float) -> float:
+        return max(steps / (self.steps or math.inf), seconds / 60 / (self.minutes or math.inf))
+
+
+def pretrain(
+    data: PathLike | Dataset | Sequence[PathLike | Dataset],
+    out: PathLike,
+    *,
+    preset: str | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    init: PathLike | None = None,
+    device: Device = "auto",
+    progress: bool = True,
+) -> SlotModel:
+    """Train on one or more datasets, keep the model in the folder `out`, and return it.
+
+    Args:
+        preset: By default that of `init`, or "orsa-t-geo".
+        minutes, steps: The whole run's budget; it ends at the first one spent. By default the preset's steps.
+        seed: 0 by default.
+        resume: Go on from the checkpoint in `out`, if there is one, with that run's settings.
+        init: A shipped name or a folder to take starting weights from.
+    """
+    out, target = Path(out), resolve_device(device)
+    datasets = _open_datasets(data)
+    given = {"preset": preset, "seed": seed, "init": init and str(init), "minutes": minutes, "steps": steps}
+    given = {name: value for name, value in given.items() if value is not None}
+    _check_numbers(given)
+    given["data"] = [{"episodes": len(dataset), **dataset.made_with} for dataset in datasets]
+
+    with torch.random.fork_rng():
+        checkpoint = Checkpoint.read(out) if resume and not is_vacant(out) else None
+        run, model = _reopen(checkpoint, given, out) if checkpoint else _begin(datasets, given, out)
+        recipe = find_preset(run.preset).recipe
+        accelerator = Accelerator(cpu=target.type == "cpu")
+        sampler = Sampler(datasets, recipe, run.seed, accelerator.process_index)
+        trainer = Trainer(model, recipe, sampler, accelerator, run.seed)
+        if checkpoint:
+            trainer.restore(checkpoint)
+        _train(trainer, run, recipe, accelerator, out, checkpoint.notes["seconds"] if checkpoint else 0.0, progress)
+    model.zero_grad()
+    return model.eval()
+
+
+def _open_datasets(data: PathLike | Dataset | Sequence[PathLike | Dataset]) -> list[Dataset]:
+    datasets = [load_dataset(one) for one in ([data] if isinstance(data, str | os.PathLike | Dataset) else data)]
+    if not datasets:
+        raise OrsaError("Give at least one dataset to train on.")
+    first = datasets[0]
+    for dataset in datasets:
+        if (posed_camera(dataset), dataset.image_size) != (first.camera, first.image_size):
+            raise OrsaError(
+                f"Datasets must share a camera and an image size: {first.folder} has {first.camera} at "
+                f"{first.image_size}, and {dataset.folder} has {dataset.camera} at {dataset.image_size}."
+            )
+    return datasets
+
+
+def _check_numbers(given: dict[str, Any]) -> None:
+    check_integer("steps", given.get("steps", 1), 1)
+    check_integer("seed", given.get("seed", 0), 0, 2**32 - 1)
+    if not 0 < given.get("minutes", 1) < math.inf:
+        raise OrsaError(f"minutes must be a positive number, not {given['minutes']!r}.")
+
+
+def _begin(datasets: list[Dataset], given: dict[str, Any], out: Path) -> tuple[_Run, SlotModel]:
+    check_vacant(out, "resume that run, or choose another folder" if (out / CHECKPOINT).exists() else "choose another")
+    camera, image_size, seed = posed_camera(datasets[0]), datasets[0].image_size, given.get("seed", 0)
+    if "init" in given:
+        model = load_model(given["init"], "cpu")
+        if given.get("preset", model.config.preset) != model.config.preset:
+            raise OrsaError(f"{given['init']} is an {model.config.preset} model: leave out the preset.")
+        if image_size != model.config.image_size:
+            raise OrsaError(
+                f"{given['init']} takes images of {model.config.image_size}, but the data has {image_size}."
+            )
+        model.config = replace(model.config, camera=camera)
+    else:
+        poses = np.concatenate([episode["poses"] for dataset in datasets for episode in dataset])
+        torch.manual_seed(seed)
+        frame = SceneFrame.fit(poses, camera)
+        model = new_model(given.get("preset", DEFAULT_PRESET), camera=camera, image_size=image_size, frame=frame)
+    preset = model.config.preset
+    steps = given.get("steps", None if "minutes" in given else find_preset(preset).recipe.steps)
+    return _Run(given["data"], preset, seed, given.get("init"), given.get("minutes"), steps), model
+
+
+def _reopen(checkpoint: Checkpoint, given: dict[str, Any], out: Path) -> tuple[_Run, SlotModel]:
+    with reading(out / CHECKPOINT):
+        run, config = _Run(**checkpoint.notes["run"]), ModelConfig.from_json(checkpoint.notes["model"])
+    for name in ("data", "preset", "seed", "init"):
+        if given.get(name, getattr(run, name)) != getattr(run, name):
+            raise OrsaError(
+                f"The run in {out} began with other {name}: give the same, or start anew from it with init."
+            )
+    if "minutes" in given or "steps" in given:
+        run = replace(run, minutes=given.get("minutes"), steps=given.get("steps"))
+    return run, find_preset(run.preset).network(config)
+
+
+def _train(
+    trainer: Trainer, run: _Run, recipe: Recipe, accelerator: Accelerator, out: Path, seconds: float, show: bool
+) -> None:
+    model, main, began = trainer.model, accelerator.is_main_process, time.monotonic() - seconds
+
+    def save() -> None:
+        if main:
+            spent = {"steps": trainer.steps, "seconds": round(seconds, 1), "processes": accelerator.num_processes}
+            model.made_with = {**asdict(run), "spent": spent, "recipe": asdict(recipe), "versions": versions("torch")}
+            trainer.checkpoint({"run": asdict(run), "model": asdict(model.config), "seconds": seconds}).write(out)
+            write_model(model, out)
+
+    accelerator.wait_for_everyone()  # each process must have found the folder vacant before one writes to it
+    save()
+    saved_at, losses = seconds, []
+    curves = SummaryWriter(str(out / "tensorboard"), purge_step=trainer.steps + 1) if main else None
+    with progress_bar("Pretraining", show and main) as report:
+        while (done := run.progress(trainer.steps, seconds)) < 1:
+            rate = learning_rate(recipe, trainer.steps, done)
+            losses.append(trainer.step(rate))
+            # Processes share one clock, so that they all stop at the same step.
+            seconds = accelerator.reduce(torch.tensor(time.monotonic() - began, device=model.device), "mean").item()
+            done = run.progress(trainer.steps, seconds)
+            report(done, f"step {trainer.steps}, loss {np.mean(losses):.5f}")
+            if len(losses) == _STEPS_PER_LOG or done >= 1:
+                if curves:
+                    curves.add_scalar("train/loss", np.mean(losses), trainer.steps)
+                    curves.add_scalar("train/learning_rate", rate, trainer.steps)
+                losses.clear()
+            if seconds - saved_at >= _SECONDS_PER_CHECKPOINT or done >= 1:
+                save()
+                saved_at = seconds
+    if curves:
+        curves.close()

@@ -1,0 +1,1 @@
+"""Jobs that span the layers: collect, evaluate, train, play and demo, and their figures."""

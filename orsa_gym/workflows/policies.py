@@ -1,0 +1,106 @@
+"""The ways in which `collect` moves through an environment."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from orsa_gym._errors import OrsaError
+from orsa_gym._files import PathLike
+from orsa_gym.room.env import RoomEnv
+from orsa_gym.room.scripted import Explorer, as_action
+
+_VIEWS, _MOST_TRIES = 10, 2000
+_LEAST_OBJECT_SHARE = 40 / 64**2  # 40 pixels at the default size
+_LONGEST_EPISODE = 50_000
+
+
+class Frame(NamedTuple):
+    observation: dict[str, Any]
+    info: dict[str, Any]
+    arrival: dict[str, Any]  # the action that led here, with its reward and end flags
+
+
+Recorder = Callable[[int | None], list[Frame]]  # resets with a seed, and plays one episode
+Actor = Callable[[dict[str, Any]], Any]
+
+
+def make_recorder(env: gym.Env[Any, Any], policy: PathLike | None, seed: int) -> tuple[str, Recorder]:
+    """The policy's name for the record, and a function that plays it."""
+    room = env.unwrapped if isinstance(env.unwrapped, RoomEnv) else None
+    name = str(policy or ("views" if room else "random"))
+    if name == "random":
+        actions = copy.deepcopy(env.action_space)
+        actions.seed(seed)
+        return name, partial(_roll_out, env, lambda: lambda _: actions.sample())
+    if name not in ("views", "explore"):
+        return name, partial(_roll_out, env, _agent_actor(env, name, seed))
+    if room is None:
+        raise OrsaError(f"The policy {name!r} needs one of orsa-gym's rooms: use 'random' or an agent.")
+    if name == "explore":
+        return name, partial(_roll_out, env, partial(_explorer, room, np.random.default_rng(seed)))
+    if _changes_observations(env):
+        raise OrsaError("The policy 'views' would bypass this room's observation wrappers: use 'explore' or 'random'.")
+    return name, partial(_random_views, env, room)
+
+
+def _changes_observations(env: gym.Env[Any, Any]) -> bool:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.ObservationWrapper):
+            return True
+        env = env.env
+    return False
+
+
+def _random_views(env: gym.Env[Any, Any], room: RoomEnv, seed: int | None) -> list[Frame]:
+    if "segmentation" not in env.reset(seed=seed)[1]:
+        raise OrsaError("The policy 'views' counts object pixels: make the room with ground_truth=True.")
+    frames = []
+    for _ in range(_MOST_TRIES):
+        observation, info = room.random_view()
+        if np.mean(info["segmentation"] > 0) >= _LEAST_OBJECT_SHARE:
+            frames.append(Frame(observation, info, {}))
+            if len(frames) == _VIEWS:
+                return frames
+    raise OrsaError(f"Scene {room.scene.seed} shows too few object pixels for the policy 'views': use more objects.")
+
+
+def _explorer(room: RoomEnv, rng: np.random.Generator) -> Actor:
+    explorer, continuous = Explorer(room.scene, rng), isinstance(room.action_space, gym.spaces.Box)
+    return lambda observation: as_action(explorer.act(observation["agent"]), continuous)
+
+
+def _agent_actor(env: gym.Env[Any, Any], name: str, seed: int) -> Callable[[], Actor]:
+    from orsa_gym.sb3.agents import load_agent, shipped_agents  # only an agent needs torch
+
+    if name not in shipped_agents() and not Path(name).exists():
+        raise OrsaError(f"Unknown policy {name!r}: use 'views', 'explore', 'random', or an agent's folder or env id.")
+    return load_agent(name)._actors(env, seed)
+
+
+def _roll_out(env: gym.Env[Any, Any], new_actor: Callable[[], Actor], seed: int | None) -> list[Frame]:
+    def frame(observation: Any, info: dict[str, Any], action: Any, reward: Any, *ends: bool) -> Frame:
+        arrival = {"rewards": np.float32(reward), "terminated": bool(ends[0]), "truncated": bool(ends[1])}
+        if space.shape is not None:
+            arrival["actions"] = np.broadcast_to(action, space.shape).astype(space.dtype)
+        # Copied, because some environments draw every frame into one buffer.
+        return Frame(_copy_arrays(observation), _copy_arrays(info), arrival)
+
+    space = env.action_space
+    observation, info = env.reset(seed=seed)
+    frames, act = [frame(observation, info, 0, 0, False, False)], new_actor()
+    for _ in range(_LONGEST_EPISODE):
+        action = act(observation)
+        observation, reward, terminated, truncated, info = env.step(action)
+        frames.append(frame(observation, info, action, reward, terminated, truncated))
+        if terminated or truncated:
+            return frames
+    raise OrsaError(f"An episode did not end within {_LONGEST_EPISODE} steps: set max_steps.")
+
+
+def _copy_arrays(entries: dict[str, Any]) -> dict[str, Any]:
+    return {key: value.copy() if isinstance(value, np.ndarray) else value for key, value in entries.items()}

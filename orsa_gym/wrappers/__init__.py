@@ -1,0 +1,1 @@
+"""Gymnasium wrappers that turn images and poses into slots."""

@@ -1,0 +1,42 @@
+"""Finding the images, poses and camera of anyone's environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, spaces
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+from orsa_gym._errors import OrsaError
+from orsa_gym.camera import Camera
+
+
+def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str) -> spaces.Dict:
+    """Refuse an observation space that lacks a uint8 RGB image or a pose."""
+    if not isinstance(space, spaces.Dict):
+        raise OrsaError(
+            f"Observations must be a Dict with {image_key!r} and {pose_key!r}, not a {type(space).__name__}."
+        )
+    for argument, key in (("image_key", image_key), ("pose_key", pose_key)):
+        if key not in space.spaces:
+            raise OrsaError(f"Observations have no key {key!r}, only {list(space.spaces)}: set {argument}.")
+    image, pose = space[image_key], space[pose_key]
+    if image.dtype != np.uint8 or len(image.shape or ()) != 3 or (image.shape or ())[-1] != 3:
+        raise OrsaError(f"{image_key!r} must be uint8 of shape (H, W, 3), not {image.dtype} of shape {image.shape}.")
+    if pose.shape != (7,):
+        raise OrsaError(f"{pose_key!r} must have shape (7,), a position and a quaternion w, x, y, z: got {pose.shape}.")
+    return space
+
+
+def find_camera(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Camera | None:
+    """The `Camera` in the `camera` attribute of an environment or one of its wrappers, if there is one."""
+    if isinstance(env, Env):
+        found = env.get_wrapper_attr("camera") if env.has_wrapper_attr("camera") else None
+    elif hasattr(env, "camera"):
+        found = env.camera
+    elif hasattr(env, "env"):
+        return find_camera(env.env)
+    elif isinstance(env, SyncVectorEnv | AsyncVectorEnv) and all(env.call("has_wrapper_attr", "camera")):
+        found = env.get_attr("camera")[0]
+    else:
+        return None
+    return found if isinstance(found, Camera) else None

@@ -54,6 +54,11 @@ def check_vacant(folder: Path, cure: str = "choose another folder") -> None:
         raise OrsaError(f"{folder} already holds something: {cure}.")
 
 
+def check_picture_path(path: Path, suffix: str) -> None:
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise OrsaError(f"Cannot write a picture to {path}: name a file that ends in {suffix}.")
+
+
 @contextmanager
 def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Report what goes wrong while interpreting a file as damage to that file."""

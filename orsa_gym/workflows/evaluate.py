@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
-from orsa_gym._files import PathLike
+from orsa_gym._files import PathLike, check_picture_path
 from orsa_gym._progress import progress_bar
 from orsa_gym.camera import Camera
 from orsa_gym.data.dataset import Dataset, Episode, load_dataset, posed_camera
@@ -18,7 +18,7 @@ from orsa_gym.metrics.segmentation import matched_ious
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
 from orsa_gym.models.loading import ModelSource, obtain_model
-from orsa_gym.workflows.sheet import Prediction, check_sheet_path, write_sheet
+from orsa_gym.workflows.sheet import Prediction, write_sheet
 
 _OBSERVED = _QUERIED = 5
 _SCENES_PER_PASS, _SCENES_ON_SHEET = 8, 4
@@ -50,7 +50,7 @@ def evaluate(
     dataset, loaded = load_dataset(data), obtain_model(model, device)
     camera = posed_camera(dataset)
     if sheet is not None:
-        check_sheet_path(Path(sheet))
+        check_picture_path(Path(sheet), ".png")
     episodes = [episode for episode in dataset if len(episode) >= _OBSERVED + _QUERIED]
     if not episodes:
         raise OrsaError(f"No episode of {dataset.folder} has the {_OBSERVED + _QUERIED} frames that evaluation needs.")

@@ -38,7 +38,7 @@ def make_recorder(env: gym.Env[Any, Any], policy: PathLike | None, seed: int) ->
         actions.seed(seed)
         return name, partial(_roll_out, env, lambda: lambda _: actions.sample())
     if name not in ("views", "explore"):
-        return name, partial(_roll_out, env, _agent_actor(env, name, seed))
+        return name, _agent_recorder(env, name, seed)
     if room is None:
         raise OrsaError(f"The policy {name!r} needs one of orsa-gym's rooms: use 'random' or an agent.")
     if name == "explore":
@@ -74,12 +74,27 @@ def _explorer(room: RoomEnv, rng: np.random.Generator) -> Actor:
     return lambda observation: as_action(explorer.act(observation["agent"]), continuous)
 
 
-def _agent_actor(env: gym.Env[Any, Any], name: str, seed: int) -> Callable[[], Actor]:
-    from orsa_gym.sb3.agents import load_agent, shipped_agents  # only an agent needs torch
+def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
+    # Only an agent needs torch, which takes seconds to import.
+    from orsa_gym.models.seeding import seeded
+    from orsa_gym.sb3.agents import load_agent, shipped_agents
 
     if name not in shipped_agents() and not Path(name).exists():
         raise OrsaError(f"Unknown policy {name!r}: use 'views', 'explore', 'random', or an agent's folder or env id.")
-    return load_agent(name)._actors(env, seed)
+    agent, rng = load_agent(name), np.random.default_rng(seed)
+    keys = agent.policy.observation_space.keys()  # type: ignore[attr-defined]
+    wrapped = agent.wrap(env, keep_image=True)
+    if agent.policy.action_space != env.action_space or not keys <= wrapped.observation_space.keys():  # type: ignore[attr-defined]
+        raise OrsaError(f"The agent {name!r} was trained on other observations or actions than this environment has.")
+
+    def act(observation: dict[str, Any]) -> Any:
+        return agent.predict({key: observation[key] for key in keys})[0]
+
+    def record(env_seed: int | None) -> list[Frame]:
+        with seeded(int(rng.integers(2**32))):
+            return _roll_out(wrapped, lambda: act, env_seed)
+
+    return record
 
 
 def _roll_out(env: gym.Env[Any, Any], new_actor: Callable[[], Actor], seed: int | None) -> list[Frame]:

@@ -9,7 +9,6 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from orsa_gym._errors import OrsaError
 from orsa_gym._files import write_atomically
 
 _LABEL_COLORS = np.array([(0.12, 0.12, 0.14, 1), *colormaps["Set3"](range(12))])[:, :3]
@@ -22,11 +21,6 @@ class Prediction(NamedTuple):
     rgb: NDArray[Any]  # the same, as the model draws them
     labels: NDArray[Any]  # (V, H, W), the winning slot
     true_labels: NDArray[Any] | None
-
-
-def check_sheet_path(path: Path) -> None:
-    if path.suffix.lower() != ".png" or path.is_dir():
-        raise OrsaError(f"The sheet must be a file whose name ends in .png, not {path}.")
 
 
 def write_sheet(path: Path, scenes: list[Prediction], observed: int) -> None:

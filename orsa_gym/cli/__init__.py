@@ -1,0 +1,1 @@
+"""The `orsa-gym` command: arguments in, one library call, output."""

@@ -1,0 +1,181 @@
+"""The commands. Tyro makes their signatures and docstrings into flags and help.
+
+Each imports its job when it runs, so that `--help` does not wait for torch.
+"""
+
+import json as json_module
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import orsa_gym
+
+
+def demo(*, out: Path | None = None, steps: int = 120_000, seed: int = 0, device: str = "auto") -> None:
+    """Train PPO on slots from the shipped model, print its success and write a GIF.
+
+    Args:
+        out: A new folder for the agent and the GIF; by default runs/demo-1, runs/demo-2 and so on.
+        steps: Environment steps to train for.
+        seed: Seeds the rooms and the agent.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from orsa_gym.workflows.demo import demo
+
+    result = demo(out, steps=steps, seed=seed, device=device)
+    print(f"Trained for {result.training.steps:,} steps in {result.training.seconds:.0f} s.")
+    print(f"Success rate: {result.score.success_rate:.2f} on {result.score.episodes} unseen episodes.")
+    print(f"The agent is in {result.folder}. Watch it: {result.video}")
+
+
+def collect(
+    env_id: str,
+    /,
+    *,
+    out: Path,
+    episodes: int = 1000,
+    policy: str | None = None,
+    split: str | None = None,
+    seed: int = 0,
+    max_steps: int | None = None,
+    fovy: float | None = None,
+    axes: str = "opengl",
+    up: str = "z",
+    image_key: str = "image",
+    pose_key: str = "pose",
+) -> None:
+    """Log trajectories, with ground truth where the environment has it.
+
+    Args:
+        env_id: A Gymnasium id, or module:id for one that a module registers.
+        out: A new folder for the dataset.
+        episodes: How many episodes, each in a scene of its own.
+        policy: views (the default in a room), explore, random (the default elsewhere), or an agent.
+        split: train (the default) or test; rooms only.
+        seed: Seeds the scenes and the policy.
+        max_steps: A time limit in place of the environment's own.
+        fovy: The vertical field of view in degrees, for an environment that has no camera attribute.
+        axes: With --fovy, the camera's axes: opengl or opencv.
+        up: With --fovy, the world's up axis.
+        image_key: The observation's key for the image.
+        pose_key: The observation's key for the pose.
+    """
+    if fovy is None and (axes, up) != ("opengl", "z"):
+        raise orsa_gym.OrsaError("--axes and --up describe a camera together with --fovy: give that too.")
+    dataset = orsa_gym.collect(
+        env_id,
+        out,
+        episodes=episodes,
+        policy=policy,
+        split=split,
+        seed=seed,
+        max_steps=max_steps,
+        camera=None if fovy is None else orsa_gym.Camera(fovy, axes, up),
+        image_key=image_key,
+        pose_key=pose_key,
+    )
+    print(f"Wrote {len(dataset):,} episodes, {sum(map(len, dataset)):,} frames, to {out}")
+
+
+def pretrain(
+    data: list[Path],
+    /,
+    *,
+    out: Path,
+    preset: str | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    init: str | None = None,
+    device: str = "auto",
+) -> None:
+    """Fit a model to logged images and poses.
+
+    Args:
+        data: One or more dataset folders.
+        out: A new folder for the model, its checkpoint and its TensorBoard curves.
+        preset: orsa-t-geo (the default), orsa-geo, orsa-t or orsa.
+        minutes: Stop after this much training time.
+        steps: Stop after this many steps. With no budget, the preset's own number.
+        seed: Seeds the weights and the batches; 0 by default.
+        resume: Go on from the checkpoint in the folder.
+        init: Start from the weights of this shipped model or folder.
+        device: auto, cpu or cuda.
+    """
+    model = orsa_gym.pretrain(
+        data, out, preset=preset, minutes=minutes, steps=steps, seed=seed, resume=resume, init=init, device=device
+    )
+    print(f"Trained {model.config.preset} for {model.made_with['spent']['steps']:,} steps. The model is in {out}")
+
+
+def evaluate(model: str, data: Path, /, *, sheet: Path | None = None, json: bool = False, device: str = "auto") -> None:
+    """Score a model on 5 observed and 5 queried views of each scene, and draw a sheet of its work.
+
+    Args:
+        model: A shipped name or a folder.
+        data: A dataset folder.
+        sheet: Where to write the PNG; by default runs/MODEL-on-DATA.png.
+        json: Print the figures as JSON.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    sheet = sheet or Path("runs", f"{Path(model).resolve().name}-on-{data.resolve().name}.png")
+    _print({**asdict(orsa_gym.evaluate(model, data, sheet=sheet, device=device)), "sheet": str(sheet)}, json)
+
+
+def train(
+    env_id: str, /, *, out: Path, model: str | None = None, steps: int = 300_000, seed: int = 0, device: str = "auto"
+) -> None:
+    """Train a PPO agent on slots.
+
+    Args:
+        env_id: A Gymnasium id, or module:id for one that a module registers.
+        out: A new folder for the agent and its learning curve.
+        model: The encoder, a shipped name or a folder; by default the shipped one.
+        steps: Environment steps to train for.
+        seed: Seeds the rooms and the agent.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from orsa_gym.workflows.train import train
+
+    result = train(env_id, out, model=model, steps=steps, seed=seed, device=device)
+    print(f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. The agent is in {out}")
+    if result.success_rate is not None:
+        print(f"Success rate: {result.success_rate:.2f} over the latest training episodes.")
+
+
+def play(
+    agent: str,
+    /,
+    *,
+    episodes: int = 100,
+    video: Path | None = None,
+    json: bool = False,
+    seed: int = 0,
+    deterministic: bool = False,
+    device: str = "auto",
+) -> None:
+    """Score and film an agent on test scenes.
+
+    Args:
+        agent: An agent's folder, or an environment id for its shipped agent.
+        episodes: How many episodes to score.
+        video: Write a GIF of a few episodes here.
+        json: Print the figures as JSON.
+        seed: Seeds the scenes and the actions.
+        deterministic: Always take the likeliest action, where the default is to sample one.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from orsa_gym.workflows.play import play
+
+    score = play(agent, episodes=episodes, video=video, seed=seed, deterministic=deterministic, device=device)
+    _print(asdict(score) | ({"video": str(video)} if video else {}), json)
+
+
+def _print(figures: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json_module.dumps(figures))
+        return
+    for name, value in figures.items():
+        if value is not None:
+            print(f"{name:<22} {value:.4g}" if isinstance(value, float) else f"{name:<22} {value}")

@@ -1,0 +1,173 @@
+"""Stored agents: a policy together with the environment and the encoder that it was trained on."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Unpack
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import unwrap_vec_wrapper
+
+from orsa_gym._envs import find_spec, is_room
+from orsa_gym._errors import OrsaError
+from orsa_gym._files import PathLike, bundled, index_path, read_index, reading, versions
+from orsa_gym.camera import Camera
+from orsa_gym.models.base import SlotModel
+from orsa_gym.models.devices import Device, resolve_device
+from orsa_gym.models.loading import load_model, model_hash, shipped_models
+from orsa_gym.models.weights import check_replaceable, read_weights, write_weights
+from orsa_gym.sb3.description import as_json, build_policy, describe_policy
+from orsa_gym.sb3.envs import VecSlotObservation, make_slot_env
+from orsa_gym.wrappers.encoder import SlotEncoder, SlotOptions
+from orsa_gym.wrappers.single import SlotObservation
+
+_ENCODER_FOLDER = "encoder"
+_HYPERPARAMETERS = ("learning_rate", "n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "ent_coef")
+# These choose what is played and how it is watched, so they are not part of an agent.
+_NOT_STORED = (
+    "render_mode",
+    "split",
+    "scene_seeds",
+    "ground_truth",
+    "autoreset_mode",
+    "num_envs",
+    "vectorization_mode",
+)
+
+
+class Agent:
+    """What `load_agent` returns.
+
+    Attributes:
+        policy: The SB3 policy.
+        model: The encoder that it was trained on.
+        env_id: Its environment, or None if that had no id.
+        made_with: The settings, seed and versions of its training.
+    """
+
+    def __init__(self, folder: Path, device: Device) -> None:
+        target, index = resolve_device(device), read_index(folder, "agent")
+        with reading(index_path(folder, "agent"), RuntimeError, AssertionError):
+            self.policy = build_policy(index["policy"], read_weights(folder, index)).to(target)
+            self.env_id: str | None = index["env"]["id"]
+            self.made_with: dict[str, Any] = index["made_with"]
+            self._env_arguments = dict(index["env"]["arguments"])
+            self._options = index["wrapper"] | {"camera": Camera(**index["wrapper"]["camera"])}
+            encoder, expected = index["encoder"]["name"] or folder / _ENCODER_FOLDER, index["encoder"]["hash"]
+        self.model = load_model(encoder, target)
+        if model_hash(self.model) != expected:
+            raise OrsaError(
+                f"The agent in {folder} was trained on other weights than {encoder} has now: train it again."
+            )
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Any, Any]:
+        """SB3's `predict`: an action, or one for each row of a batch, and None for the state."""
+        return self.policy.predict(observation, state, episode_start, deterministic)
+
+    def wrap(self, env: gym.Env[Any, Any], **options: Unpack[SlotOptions]) -> SlotObservation:
+        """Give an environment the slots that this agent was trained on."""
+        return SlotObservation(env, self.model, **self._options | options)
+
+    def make_env(self, **arguments: Any) -> SlotObservation:
+        """The agent's own Gymnasium environment, wrapped. `arguments` go to `gym.make`, such as `split="test"`."""
+        return self.wrap(gym.make(self._spec(), **self._env_arguments | arguments))
+
+    def make_vec_env(self, n_envs: int, seed: int | None = None, **arguments: Any) -> VecSlotObservation:
+        """The same as a monitored SB3 `VecEnv`."""
+        arguments = self._env_arguments | arguments
+        return make_slot_env(self._spec().id, n_envs, seed, env_kwargs=arguments, model=self.model, **self._options)
+
+    def _spec(self) -> EnvSpec:
+        if self.env_id is None:
+            raise OrsaError("This agent's environment had no id: make it yourself, and pass it to agent.wrap.")
+        return find_spec(self.env_id)
+
+
+def shipped_agents() -> dict[str, Path]:
+    return {path.parent.name: path.parent for path in sorted(bundled("agents").glob("*/config.json"))}
+
+
+def load_agent(env_id_or_folder: PathLike, device: Device = "auto") -> Agent:
+    """Load the shipped agent of an environment, or any agent from its folder."""
+    name, shipped = env_id_or_folder, shipped_agents()
+    folder = shipped[name] if isinstance(name, str) and name in shipped else Path(name)
+    if not folder.exists():
+        raise OrsaError(f"Unknown agent {str(name)!r}: give an agent's folder, or one of {', '.join(shipped)}.")
+    return Agent(folder, device)
+
+
+def save_agent(algorithm: BaseAlgorithm, folder: PathLike) -> None:
+    """Store an SB3 algorithm's policy for `load_agent`. It may replace a saved agent, and nothing else.
+
+    An encoder that is not shipped is copied into the folder, so the folder is all that another machine needs.
+    """
+    check_replaceable(Path(folder), "agent")
+    write_agent(algorithm, Path(folder))
+
+
+def write_agent(algorithm: BaseAlgorithm, folder: Path) -> None:
+    """Save into a folder that the caller owns."""
+    encoder, spec = _training_setup(algorithm)
+    policy, tensors = describe_policy(algorithm)
+    settings = {name: getattr(algorithm, name, None) for name in _HYPERPARAMETERS}
+    fingerprint = model_hash(encoder.model)
+    shipped_name = _shipped_name(encoder.model, fingerprint)
+    entries = {
+        "algorithm": type(algorithm).__name__.lower(),
+        "observation": "slots",
+        "env": {"id": spec.id if spec else None, "arguments": _env_arguments(spec) if spec else {}},
+        "encoder": {"name": shipped_name, "hash": fingerprint},
+        "wrapper": {
+            "image_key": encoder.image_key,
+            "pose_key": encoder.pose_key,
+            "camera": asdict(encoder.camera),
+            "num_slots": encoder.num_slots,
+            "keep_image": encoder.keep_image,
+            "memory": encoder.remembers,
+        },
+        "policy": policy,
+        "made_with": {
+            "steps": algorithm.num_timesteps,
+            "seed": algorithm.seed,
+            "n_envs": algorithm.n_envs,
+            **{name: value for name, value in settings.items() if isinstance(value, int | float)},
+            "versions": versions("torch", "stable-baselines3", "gymnasium", "mujoco"),
+        },
+    }
+    entries = as_json(entries, "the environment's arguments")
+    if shipped_name is None:
+        encoder.model.save(folder / _ENCODER_FOLDER)
+    write_weights(folder, "agent", tensors, entries)
+
+
+def _training_setup(algorithm: BaseAlgorithm) -> tuple[SlotEncoder, EnvSpec | None]:
+    envs = algorithm.get_env()
+    if envs is not None:
+        if (normalizer := algorithm.get_vec_normalize_env()) and normalizer.norm_obs:
+            raise OrsaError("An agent does not store VecNormalize's statistics: train with norm_obs=False.")
+        spec = envs.get_attr("spec", 0)[0]
+        if isinstance(wrapper := unwrap_vec_wrapper(envs, VecSlotObservation), VecSlotObservation):
+            return wrapper._slot_encoder, spec
+        if envs.has_attr("_slot_encoder"):
+            return envs.get_attr("_slot_encoder", 0)[0], spec
+    raise OrsaError("save_agent needs an algorithm whose environment comes from make_slot_env or a slot wrapper.")
+
+
+def _shipped_name(model: SlotModel, fingerprint: str) -> str | None:
+    candidates = (name for name in shipped_models() if name.startswith(model.config.preset))
+    return next((name for name in candidates if model_hash(load_model(name, "cpu")) == fingerprint), None)
+
+
+def _env_arguments(spec: EnvSpec) -> dict[str, Any]:
+    """What `gym.make` needs, beyond the id, to make this environment again."""
+    registered = gym.registry[spec.id].kwargs if spec.id in gym.registry else {}
+    left_out = _NOT_STORED if is_room(spec) else ("render_mode",)
+    arguments = {"max_episode_steps": spec.max_episode_steps} | {
+        name: value for name, value in spec.kwargs.items() if name not in left_out and value != registered.get(name)
+    }
+    if isinstance(counts := arguments.get("objects"), range):
+        arguments["objects"] = (counts[0], counts[-1])
+    return arguments

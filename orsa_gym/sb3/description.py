@@ -1,0 +1,97 @@
+"""A policy's class, arguments and spaces as JSON and tensors, so that loading it unpickles nothing."""
+
+import json
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3 import DQN, PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import CombinedExtractor
+from torch import Tensor, nn
+
+from orsa_gym._errors import OrsaError
+from orsa_gym.sb3.extractor import SlotExtractor
+from orsa_gym.sb3.policy import SlotPolicy
+
+_POLICIES: dict[str, Any] = {
+    "slot": SlotPolicy,
+    "actor-critic": PPO.policy_aliases["MultiInputPolicy"],
+    "dqn": DQN.policy_aliases["MultiInputPolicy"],
+    "sac": SAC.policy_aliases["MultiInputPolicy"],
+    "td3": TD3.policy_aliases["MultiInputPolicy"],
+}
+_ARGUMENT_CLASSES = {
+    known.__name__: known
+    for known in (SlotExtractor, CombinedExtractor, nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh)
+}
+_CLASS_ARGUMENTS = ("features_extractor_class", "activation_fn")
+
+
+def describe_policy(algorithm: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    policy, arguments = algorithm.policy, dict(algorithm.policy_kwargs)
+    for training_only in ("optimizer_class", "optimizer_kwargs"):
+        arguments.pop(training_only, None)
+    if getattr(policy, "use_sde", False):
+        arguments["use_sde"] = True
+    classes = {key: _name_of(arguments[key], _ARGUMENT_CLASSES) for key in _CLASS_ARGUMENTS if key in arguments}
+    tensors = {f"policy/{name}": tensor for name, tensor in policy.state_dict().items()}
+    assert isinstance(policy.observation_space, spaces.Dict)
+    description = {
+        "class": _name_of(type(policy), _POLICIES),
+        "arguments": as_json(arguments | classes, "policy_kwargs"),
+        "observations": {
+            key: _describe_space(space, f"observations/{key}", tensors)
+            for key, space in policy.observation_space.items()
+        },
+        "actions": _describe_space(policy.action_space, "actions", tensors),
+    }
+    return description, tensors
+
+
+def build_policy(description: dict[str, Any], tensors: dict[str, Tensor]) -> BasePolicy:
+    observations = {
+        key: _build_space(entry, f"observations/{key}", tensors) for key, entry in description["observations"].items()
+    }
+    arguments = description["arguments"]
+    arguments = arguments | {key: _ARGUMENT_CLASSES[arguments[key]] for key in _CLASS_ARGUMENTS if key in arguments}
+    actions = _build_space(description["actions"], "actions", tensors)
+    with torch.random.fork_rng(devices=[]):
+        policy: BasePolicy = _POLICIES[description["class"]](
+            spaces.Dict(observations), actions, lambda _: 0, **arguments
+        )
+    policy.load_state_dict({key.removeprefix("policy/"): tensors[key] for key in tensors if key.startswith("policy/")})
+    return policy
+
+
+def as_json(value: Any, name: str) -> Any:
+    try:
+        return json.loads(json.dumps(value))
+    except TypeError as error:
+        raise OrsaError(
+            f"Cannot store {name} without pickling ({error}): use SB3's own save for this agent."
+        ) from error
+
+
+def _name_of(given: type, known: dict[str, Any]) -> str:
+    for name, candidate in known.items():
+        if candidate is given:
+            return name
+    raise OrsaError(f"Cannot store the class {given.__name__} without pickling: use SB3's own save for this agent.")
+
+
+def _describe_space(space: spaces.Space[Any], name: str, tensors: dict[str, Tensor]) -> dict[str, Any]:
+    if isinstance(space, spaces.Discrete):
+        return {"type": "discrete", "n": int(space.n)}
+    if not isinstance(space, spaces.Box):
+        raise OrsaError(f"Cannot store a {type(space).__name__} space ({name}): use SB3's own save for this agent.")
+    tensors[f"{name}/low"], tensors[f"{name}/high"] = torch.tensor(space.low), torch.tensor(space.high)
+    return {"type": "box"}
+
+
+def _build_space(entry: dict[str, Any], name: str, tensors: dict[str, Tensor]) -> spaces.Space[Any]:
+    if entry["type"] == "discrete":
+        return spaces.Discrete(entry["n"])
+    low, high = tensors[f"{name}/low"].numpy(), tensors[f"{name}/high"].numpy()
+    return spaces.Box(low, high, dtype=low.dtype.type)

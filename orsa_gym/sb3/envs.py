@@ -1,0 +1,102 @@
+"""Slots for a Stable-Baselines3 `VecEnv`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor, unwrap_vec_normalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from orsa_gym._envs import find_spec, is_room, spread_seeds
+from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym._files import PathLike
+from orsa_gym.camera import Camera
+from orsa_gym.models.loading import ModelSource, obtain_model
+from orsa_gym.sb3.bridge import NativeVecEnv
+from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
+
+
+class VecSlotObservation(VecEnvWrapper):
+    """`SlotObservation` for a `VecEnv`, in one batched call. It takes the same arguments."""
+
+    def __init__(self, venv: VecEnv, model: ModelSource = None, **options: Unpack[SlotOptions]) -> None:
+        if (normalizer := unwrap_vec_normalize(venv)) and normalizer.norm_obs:
+            raise OrsaError("VecNormalize would rescale the poses before the model sees them: pass norm_obs=False.")
+        camera = venv.get_attr("camera", 0)[0] if venv.has_attr("camera") else None
+        camera = camera if isinstance(camera, Camera) else None
+        self._slot_encoder = SlotEncoder(venv.observation_space, venv.num_envs, camera, model, **options)
+        super().__init__(venv, self._slot_encoder.observation_space)
+
+    def reset(self) -> VecEnvObs:
+        observations = cast(Observation, self.venv.reset())
+        self._slot_encoder.forget()
+        return self._slot_encoder.encode(observations)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, ended, infos = self.venv.step_wait()
+        finals = {row: infos[row]["terminal_observation"] for row in np.flatnonzero(ended).tolist()}
+        observations, finals = self._slot_encoder.encode_with_finals(cast(Observation, observations), finals)
+        for row, final in finals.items():
+            infos[row]["terminal_observation"] = final
+        return observations, rewards, ended, infos
+
+
+class _SlotEnv(VecSlotObservation):
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        return self.venv.seed(None if seed is None else spread_seeds(seed, 1)[0])
+
+
+def make_slot_env(
+    env_id: str | Callable[..., gym.Env[Any, Any]],
+    n_envs: int = 1,
+    seed: int | None = None,
+    start_index: int = 0,
+    monitor_dir: PathLike | None = None,
+    wrapper_class: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    vec_env_cls: Any = None,
+    vec_env_kwargs: dict[str, Any] | None = None,
+    monitor_kwargs: dict[str, Any] | None = None,
+    wrapper_kwargs: dict[str, Any] | None = None,
+    *,
+    model: ModelSource = None,
+    **options: Unpack[SlotOptions],
+) -> VecSlotObservation:
+    """Monitored environments that give slots. The arguments are those of SB3's `make_vec_env` and of the wrapper.
+
+    Rooms run as one batch, unless an argument asks for single environments. Different seeds share no episodes.
+    """
+    check_integer("n_envs", n_envs, 1)
+    model = obtain_model(model, options.get("device", "auto"))
+    spec = find_spec(env_id) if isinstance(env_id, str) else None
+    room = spec if spec and is_room(spec) else None
+    if room:
+        env_kwargs = {"render_mode": "rgb_array", **(env_kwargs or {})}
+        env_id = partial(gym.make, room)  # unlike an id, a spec needs no registration in a spawned worker
+
+    venv: VecEnv
+    if room and not (wrapper_class or vec_env_cls or vec_env_kwargs or monitor_kwargs):
+        log = None if monitor_dir is None else str(Path(monitor_dir) / str(start_index))
+        venv = VecMonitor(NativeVecEnv(room, n_envs, env_kwargs or {}), log)
+    else:
+        venv = make_vec_env(
+            env_id,
+            n_envs,
+            seed,
+            start_index,
+            None if monitor_dir is None else str(monitor_dir),
+            wrapper_class,
+            env_kwargs,
+            vec_env_cls,
+            vec_env_kwargs,
+            monitor_kwargs,
+            wrapper_kwargs,
+        )
+    envs = _SlotEnv(venv, model, **options)
+    envs.seed(seed)
+    envs.action_space.seed(seed)
+    return envs

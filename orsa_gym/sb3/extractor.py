@@ -1,0 +1,97 @@
+"""Features of a set of slots, for any Stable-Baselines3 algorithm or plain torch code."""
+
+import math
+import warnings
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor, nn
+from torch.nn import functional
+
+from orsa_gym._errors import OrsaError
+from orsa_gym.models.layers import mlp
+
+_HEADS = 2
+_PLACE_SIZE = 5
+_LENGTH = 2.0  # metres that count as 1 in the network's inputs
+_MATCH_GAIN = 4.0
+
+
+class SlotExtractor(BaseFeaturesExtractor):
+    """Lets the slots attend to each other, then pools them twice: by their match with `goal`, and by nearness.
+
+    The order and number of the slots do not matter, and a slot counts as much as its `presence`. Where slots have
+    positions and there is an `agent` (x, y, cosine and sine of the heading), places are seen from the agent. Other
+    keys are appended as they are. Images are left out, and so is `pose` when there is an `agent`.
+
+    Args:
+        width: The size of a slot's embedding.
+        positions: Whether slots start with a position. By default they do if the space bounds all numbers but three.
+    """
+
+    def __init__(self, observation_space: spaces.Dict, width: int = 32, positions: bool | None = None) -> None:
+        keys = observation_space.spaces if isinstance(observation_space, spaces.Dict) else {}
+        slots = keys.get("slots")
+        if not isinstance(slots, spaces.Box) or len(slots.shape) != 2:
+            raise OrsaError(
+                "SlotExtractor needs 'slots' (K, D) in the observation: use make_slot_env or SlotObservation."
+            )
+        if positions is None:
+            positions = bool(np.isinf(slots.high[:, :3]).all() and np.isfinite(slots.high[:, 3:]).all())
+        has_agent = "agent" in keys and keys["agent"].shape == (4,)
+        left_out = {"slots", "presence", "pose" if has_agent else ""}
+        context = sorted(key for key in keys if key not in left_out and not is_image_space(keys[key]))
+        super().__init__(observation_space, 2 * (width + 1) + sum(get_flattened_obs_dim(keys[key]) for key in context))
+
+        self._context_keys, self._from_agent, self._has_goal = context, positions and has_agent, "goal" in keys
+        self.embed = nn.Linear(slots.shape[1] - 3 * self._from_agent, width)
+        self.place = mlp(_PLACE_SIZE, width, width) if self._from_agent else None
+        self.norm, self.query_key_value = nn.LayerNorm(width), nn.Linear(width, 3 * width)
+        self.mix = mlp(width, width, start_at_zero=True)
+        self.wanted = nn.Linear(get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1, width + 1, bias=False)
+        self.value = mlp(width, width, start_at_zero=self._from_agent)
+
+    def forward(self, observations: dict[str, Tensor]) -> Tensor:
+        slots = observations["slots"]
+        presence = observations.get("presence", torch.ones_like(slots[..., 0]))
+        if not torch.is_grad_enabled() and (presence < 0).any():
+            message = "presence is negative, so observations were rescaled. With VecNormalize, pass norm_obs=False."
+            warnings.warn(message, stacklevel=2)
+        slots = torch.where(presence[..., None] > 0, slots, 0)
+        log_presence = presence.clamp(min=1e-30).log()[:, None]
+
+        content = self.embed(slots[..., 3 * self._from_agent :])
+        place, nearness = torch.zeros_like(content), torch.zeros_like(presence)
+        if self.place:
+            geometry = _seen_from(observations["agent"], slots)
+            place, nearness = self.place(geometry), 2 - 4 * geometry[..., 0]
+        content = content + self._attend(self.norm(content + place), log_presence)
+
+        goal = observations["goal"].flatten(1) if self._has_goal else presence.new_ones(len(slots), 1)
+        wanted = self.wanted(goal)
+        match = (
+            _MATCH_GAIN * (content @ wanted[:, :-1, None] / math.sqrt(content.shape[-1]) + wanted[:, -1:, None])[..., 0]
+        )
+        # A null slot with a score of 0 takes the weight when no slot fits, as when the goal is not yet seen.
+        weights = functional.pad(torch.stack([match, nearness], 1) + log_presence, (0, 1)).softmax(-1)
+        pooled = torch.cat([weights[..., :-1] @ (place + self.value(content)), weights[..., -1:]], -1)
+        return torch.cat(
+            [pooled.flatten(1), *(observations[key].flatten(1) / _LENGTH for key in self._context_keys)], 1
+        )
+
+    def _attend(self, slots: Tensor, log_presence: Tensor) -> Tensor:
+        query, key, value = self.query_key_value(slots).unflatten(-1, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        weights = (query @ key.mT / math.sqrt(key.shape[-1]) + log_presence[:, None]).softmax(-1)
+        return self.mix((weights @ value).transpose(1, 2).flatten(2))
+
+
+def _seen_from(agent: Tensor, slots: Tensor) -> Tensor:
+    """Each slot's distance, its way ahead and to the left, and its bearing's cosine and sine: (B, K, 5)."""
+    x, y = ((slots[..., :2] - agent[:, None, :2]) / _LENGTH).unbind(-1)
+    cos, sin = agent[:, 2:3], agent[:, 3:4]
+    ahead, left = x * cos + y * sin, y * cos - x * sin
+    distance = (x * x + y * y + 1e-6).sqrt()
+    return torch.stack([distance, ahead, left, ahead / distance, left / distance], -1)

@@ -1,0 +1,137 @@
+"""The one batched slot encoder behind all three wrappers, with a memory for each environment."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from orsa_gym._errors import OrsaError
+from orsa_gym.camera import Camera
+from orsa_gym.models.base import Memory
+from orsa_gym.models.devices import Device
+from orsa_gym.models.loading import ModelSource, obtain_model
+from orsa_gym.wrappers.inputs import check_view_keys
+
+Observation = dict[str, Any]
+
+
+class SlotOptions(TypedDict, total=False):
+    """The keyword arguments that every wrapper takes after `model`. `SlotObservation` describes them."""
+
+    device: Device
+    image_key: str
+    pose_key: str
+    camera: Camera | None
+    num_slots: int | None
+    keep_image: bool
+    memory: bool
+
+
+class SlotEncoder:
+    """Observations come and go batched, one row an environment. A call that fails leaves the memory as it was."""
+
+    def __init__(
+        self,
+        space: spaces.Space[Any],
+        count: int,
+        env_camera: Camera | None,
+        model: ModelSource = None,
+        *,
+        device: Device = "auto",
+        image_key: str = "image",
+        pose_key: str = "pose",
+        camera: Camera | None = None,
+        num_slots: int | None = None,
+        keep_image: bool = False,
+        memory: bool = True,
+    ) -> None:
+        space = check_view_keys(space, image_key, pose_key)
+        if taken := sorted({"slots", "presence"} & space.spaces.keys()):
+            raise OrsaError(f"Observations already have {taken[0]!r}: wrap an environment only once.")
+        if camera is not None and not isinstance(camera, Camera):
+            raise OrsaError(f"camera must be an orsa_gym.Camera, not {camera!r}.")
+        self.model = obtain_model(model, device)
+        if space[image_key].shape != (*self.model.config.image_size, 3):
+            raise OrsaError(
+                f"The model takes images of shape {(*self.model.config.image_size, 3)}, but {image_key!r} has "
+                f"{space[image_key].shape}: change the image size, or pretrain a model on this one."
+            )
+        self.camera = camera or env_camera or self.model.camera
+        self.image_key, self.pose_key, self.keep_image, self.remembers = image_key, pose_key, keep_image, memory
+        with torch.no_grad():
+            self._memory = Memory(*(part.clone() for part in self.model.initial_memory(count, num_slots)))
+        self._to_forget = np.ones(count, bool)
+
+        self.num_slots, size = self._memory.slots.shape[1:]
+        bound = np.full((self.num_slots, size), np.inf, np.float32)
+        if self.model.has_positions:
+            bound[:, 3:] = 1
+        presence = spaces.Box(0, 1, (self.num_slots,), np.float32)
+        self.observation_space = spaces.Dict(self._joined(space.spaces, spaces.Box(-bound, bound), presence))
+
+    def forget(self, mask: NDArray[np.bool_] | bool = True) -> None:
+        """The next frame of these environments starts an episode."""
+        self._to_forget |= mask
+
+    def encode(self, observations: Observation, only: NDArray[np.bool_] | None = None) -> Observation:
+        """Observe a frame of each environment, or `only` of some; the others repeat their last slots."""
+        rows = np.arange(len(self._to_forget)) if only is None else np.flatnonzero(only)
+        images, poses = self._view(observations)
+        self._keep(rows, self._observe(images[rows], poses[rows], rows, self._to_forget[rows]))
+        return self._joined(observations, *self._read(self._memory.slots))
+
+    def encode_with_finals(
+        self, observations: Observation, finals: Mapping[int, Observation]
+    ) -> tuple[Observation, dict[int, Observation]]:
+        """For a step in which the environments in `finals` ended and were reset at once.
+
+        Their last frames join the same batch, with the memory of the episode that they end.
+        """
+        count, ended = len(self._to_forget), list(finals)
+        views = [self._view(observations), *(self._view(final, np.newaxis) for final in finals.values())]
+        rows = np.array([*range(count), *ended])
+        forget = self._to_forget[rows]
+        forget[ended] = True
+        try:
+            images, poses = (np.concatenate(part) for part in zip(*views, strict=True))
+            memory = self._observe(images, poses, rows, forget)
+        finally:
+            self._to_forget[ended] = True
+        self._keep(rows[:count], Memory(*(part[:count] for part in memory)))
+        slots, presence = self._read(memory.slots)
+        last = {row: self._joined(finals[row], slots[n], presence[n]) for n, row in enumerate(ended, count)}
+        return self._joined(observations, slots[:count], presence[:count]), last
+
+    def encode_one(self, observation: Observation) -> Observation:
+        """For a single environment, whose observation has no batch axis."""
+        images, poses = self._view(observation, np.newaxis)
+        encoded = self.encode({self.image_key: images, self.pose_key: poses})
+        return self._joined(observation, encoded["slots"][0], encoded["presence"][0])
+
+    def _view(self, observation: Observation, index: slice | None = slice(None)) -> tuple[NDArray[Any], NDArray[Any]]:
+        for key in (self.image_key, self.pose_key):
+            if key not in observation:
+                raise OrsaError(f"An observation lacks the key {key!r}, which its space declares.")
+        return np.asarray(observation[self.image_key])[index], np.asarray(observation[self.pose_key])[index]
+
+    @torch.no_grad()
+    def _observe(self, images: NDArray[Any], poses: NDArray[Any], rows: NDArray[Any], forget: NDArray[Any]) -> Memory:
+        index = torch.from_numpy(rows).to(self.model.device)
+        memory = Memory(*(part[index] for part in self._memory))
+        return self.model.observe(images, poses, memory, forget | (not self.remembers), camera=self.camera)
+
+    def _keep(self, rows: NDArray[Any], memory: Memory) -> None:
+        index = (torch.from_numpy(rows).to(self.model.device),)
+        self._memory = Memory(*(old.index_put(index, new) for old, new in zip(self._memory, memory, strict=True)))
+        self._to_forget[rows] = False
+
+    def _read(self, slots: torch.Tensor) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        both = torch.cat([slots, self.model.presence(slots)[..., None]], -1).float().cpu().numpy()
+        return both[..., :-1].copy(), both[..., -1].copy()
+
+    def _joined(self, entries: Mapping[str, Any], slots: Any, presence: Any) -> Observation:
+        kept = {key: value for key, value in entries.items() if self.keep_image or key != self.image_key}
+        return {**kept, "presence": presence, "slots": slots}

@@ -1,0 +1,42 @@
+"""Slots for one Gymnasium environment."""
+
+import os
+from typing import Any, SupportsFloat, Unpack
+
+import gymnasium as gym
+
+from orsa_gym.models.loading import ModelSource
+from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
+from orsa_gym.wrappers.inputs import find_camera
+
+
+class SlotObservation(gym.Wrapper[Observation, Any, Observation, Any], gym.utils.RecordConstructorArgs):
+    """Replaces the image with `slots` and `presence`: a frozen model's memory of the episode so far.
+
+    Args:
+        model: A shipped name, a folder, or a loaded model, which is shared and left as it is.
+        device: "auto" (CUDA when there is one, or wherever a loaded model is), "cpu", "cuda" and so on.
+        image_key, pose_key: Where the observation keeps them. Other keys pass through.
+        camera: By default the environment's `camera` attribute, or failing that the model's.
+        num_slots: By default the number that the model was trained with.
+        keep_image: Leave the image in the observation.
+        memory: False clears the memory at every step.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], model: ModelSource = None, **options: Unpack[SlotOptions]) -> None:
+        recorded = os.fspath(model) if isinstance(model, os.PathLike) else model
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, model=recorded, **options)
+        gym.Wrapper.__init__(self, env)
+        self._slot_encoder = SlotEncoder(env.observation_space, 1, find_camera(env), model, **options)
+        self.observation_space = self._slot_encoder.observation_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._slot_encoder.forget()
+        return self._slot_encoder.encode_one(observation), info
+
+    def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._slot_encoder.encode_one(observation), reward, terminated, truncated, info

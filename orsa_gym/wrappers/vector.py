@@ -1,0 +1,45 @@
+"""Slots for a Gymnasium vector environment."""
+
+from typing import Any, Unpack
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from orsa_gym.models.loading import ModelSource
+from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
+from orsa_gym.wrappers.inputs import find_camera
+
+
+class VectorSlotObservation(VectorWrapper):
+    """`SlotObservation` for many environments in one batched call, in any autoreset mode. It takes the same arguments."""
+
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], model: ModelSource = None, **options: Unpack[SlotOptions]
+    ) -> None:
+        super().__init__(env)
+        self._slot_encoder = SlotEncoder(env.single_observation_space, env.num_envs, find_camera(env), model, **options)
+        self.single_observation_space = self._slot_encoder.observation_space
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+        # Read first, because Gymnasium's vector envs take the mask out of the options.
+        mask = (options or {}).get("reset_mask")
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self._slot_encoder.forget(True if mask is None else mask)
+        return self._slot_encoder.encode(observations, mask), infos
+
+    def step(self, actions: Any) -> tuple[Observation, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        ended = np.logical_or(terminated, truncated)
+        if self._mode == AutoresetMode.SAME_STEP and ended.any():
+            finals = {row: infos["final_obs"][row] for row in np.flatnonzero(ended).tolist()}
+            observations, finals = self._slot_encoder.encode_with_finals(observations, finals)
+            infos = {**infos, "final_obs": np.array([finals.get(row) for row in range(self.num_envs)], object)}
+        else:
+            try:
+                observations = self._slot_encoder.encode(observations)
+            finally:
+                self._slot_encoder.forget(ended & (self._mode == AutoresetMode.NEXT_STEP))
+        return observations, rewards, terminated, truncated, infos

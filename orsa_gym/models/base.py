@@ -15,6 +15,7 @@ from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike
 from orsa_gym.camera import Camera, check_poses
 from orsa_gym.models.frame import SceneFrame, Viewpoints
+from orsa_gym.models.repeats import FINGERPRINT_SIZE, fingerprint, is_repeat
 from orsa_gym.models.weights import check_replaceable, write_weights
 
 Array = Tensor | NDArray[Any]
@@ -29,6 +30,7 @@ class Memory(NamedTuple):
     slots: Tensor  # (B, K, D)
     history: Tensor  # (B, W, K, D), the latest slot sets in the scene frame, oldest first
     filled: Tensor  # (B,), how many of them come from views
+    last_view: Tensor  # (B, F), a fingerprint of the latest view that counted
 
     def detach(self) -> "Memory":
         """The same memory, cut from the autograd graph."""
@@ -82,9 +84,11 @@ class SlotModel(nn.Module, ABC):
     Attributes:
         made_with: The settings, seed and versions of its training.
         has_positions: Whether a slot is a position, then numbers in -1..1.
+        ignores_repeats: Whether `observe` leaves the memory alone when a view repeats the one before it.
     """
 
     has_positions: bool
+    ignores_repeats: bool
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -105,7 +109,11 @@ class SlotModel(nn.Module, ABC):
         num_slots = self.config.num_slots if num_slots is None else num_slots
         check_integer("num_slots", num_slots, 2, MAX_SLOTS)
         history = self._initial_slots(num_slots).expand(batch_size, self.config.window, -1, -1)
-        return self._memory(history, history.new_zeros(batch_size, dtype=torch.long), self.camera)
+        filled, last_view = (
+            history.new_zeros(batch_size, dtype=torch.long),
+            history.new_zeros(batch_size, FINGERPRINT_SIZE),
+        )
+        return self._memory(history, filled, last_view, self.camera)
 
     def observe(
         self,
@@ -119,8 +127,15 @@ class SlotModel(nn.Module, ABC):
         """Fold in one view of each of B scenes: uint8 (B, H, W, 3) and (B, 7). `reset` (B,) marks rows to forget."""
         pixels = self._pixels(images, "B")
         viewpoints = self._viewpoints(poses, pixels.shape[:1], camera)
-        history, filled = self._observe(pixels, viewpoints, *self._recall(memory, len(pixels), reset))
-        return self._memory(history, filled, viewpoints.camera)
+        before = self._recall(memory, len(pixels), reset)
+        history, filled = self._observe(pixels, viewpoints, before.history, before.filled)
+        view = fingerprint(pixels, viewpoints)
+        if self.ignores_repeats:
+            repeated = is_repeat(view, before.last_view) & (before.filled > 0)
+            history = torch.where(repeated[:, None, None, None], before.history, history)
+            filled = torch.where(repeated, before.filled, filled)
+            view = torch.where(repeated[:, None], before.last_view, view)
+        return self._memory(history, filled, view, viewpoints.camera)
 
     def decode(
         self, slots: Array, poses: Array, size: int | tuple[int, int] | None = None, *, camera: Camera | None = None
@@ -153,8 +168,9 @@ class SlotModel(nn.Module, ABC):
         observed = (views + 1) // 2 if batch.observed is None else batch.observed
         check_integer("observed", observed, 1, views)
         viewpoints = self._viewpoints(batch.poses, (scenes, views), camera)
-        loss, history, filled = self._loss(pixels, viewpoints, observed, *self._recall(batch.memory, scenes, None))
-        return loss, self._memory(history, filled, viewpoints.camera)
+        before = self._recall(batch.memory, scenes, None)
+        loss, history, filled = self._loss(pixels, viewpoints, observed, before.history, before.filled)
+        return loss, self._memory(history, filled, torch.zeros_like(before.last_view), viewpoints.camera)
 
     def save(self, folder: PathLike) -> None:
         """Write a folder for `load_model`. It may replace a saved model, and nothing else."""
@@ -205,23 +221,23 @@ class SlotModel(nn.Module, ABC):
         check_poses(values)
         return self.config.frame.viewpoints(self._tensor(poses).float().reshape(-1, 7), camera or self.camera)
 
-    def _recall(self, memory: Memory | None, scenes: int, reset: Array | None) -> tuple[Tensor, Tensor]:
-        _, history, filled = self.initial_memory(scenes) if memory is None else memory
-        if history.shape[:2] != (scenes, self.config.window):
-            raise OrsaError(f"Got {scenes} scenes and a memory of {len(history)}: pass what this model last returned.")
+    def _recall(self, memory: Memory | None, scenes: int, reset: Array | None) -> Memory:
+        """The memory to go on from. Its `slots` are not brought up to date, since only the history is read."""
+        memory = self.initial_memory(scenes) if memory is None else memory
+        if not isinstance(memory, Memory) or memory.history.shape[:2] != (scenes, self.config.window):
+            raise OrsaError(f"memory must be what this model returned for the same {scenes} scenes, or None.")
         if reset is None:
-            return history, filled
+            return memory
         forget = self._tensor(reset).bool()
         if forget.shape != (scenes,):
             raise OrsaError(f"reset must be a mask of shape ({scenes},), not {tuple(forget.shape)}.")
-        return torch.where(
-            forget[:, None, None, None], self._initial_slots(history.shape[2]), history
-        ), filled * ~forget
+        history = torch.where(forget[:, None, None, None], self._initial_slots(memory.slots.shape[1]), memory.history)
+        return memory._replace(history=history, filled=memory.filled * ~forget)
 
-    def _memory(self, history: Tensor, filled: Tensor, camera: Camera) -> Memory:
+    def _memory(self, history: Tensor, filled: Tensor, last_view: Tensor, camera: Camera) -> Memory:
         slots = history[:, -1]
         positions = self.config.frame.to_world(slots[..., :3], camera) if self.has_positions else slots[..., :3]
-        return Memory(torch.cat([positions, slots[..., 3:]], -1), history, filled)
+        return Memory(torch.cat([positions, slots[..., 3:]], -1), history, filled, last_view)
 
 
 def write_model(model: SlotModel, folder: Path) -> None:

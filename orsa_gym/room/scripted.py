@@ -59,7 +59,7 @@ def solve(scene: Scene, target: int, agent: NDArray[np.float32], longest: int = 
             if is_clear and gap < -_MARGIN:
                 return [*plan, FORWARD]
             options = [(x, y, turns + 1, LEFT), (x, y, turns - 1, RIGHT)]
-            if is_clear:
+            if is_clear and gap > _MARGIN:
                 options.append((end[0], end[1], turns, FORWARD))
             for next_x, next_y, next_turns, action in options:
                 cell = (next_x // _SEARCH_CELL, next_y // _SEARCH_CELL, next_turns % _HEADINGS)

@@ -21,6 +21,7 @@ _SPARSITY_WEIGHT, _ATTENTION_WEIGHT = 5e-4, 2e-3
 
 class GeoOrsa(Orsa):
     has_positions = True
+    ignores_repeats = True
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)

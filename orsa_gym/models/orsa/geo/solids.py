@@ -58,8 +58,7 @@ class Solids(nn.Module):
         with torch.no_grad():
             slopes = direction @ self.normals.T
             slowness = 1 / (slopes + torch.copysign(slopes.new_tensor(1e-4), slopes))
-            middles, halves = to_centre @ self.normals.T * slowness, half_widths * slowness.abs()
-            faces = torch.stack([(middles - halves).max(1).indices, (middles + halves).min(1).indices], 1)
+            faces = _deciding_faces(to_centre @ self.normals.T * slowness, half_widths, slowness.abs())
             slowness = slowness.gather(1, faces)
             closest = (to_centre * direction).sum(1)
         middles = (self.normals[faces] * to_centre[:, None]).sum(-1) * slowness
@@ -76,6 +75,19 @@ class Solids(nn.Module):
         heights = crossings.entry @ self.normals.T
         weights = ((heights.abs() - crossings.half_widths) / _CORNER_RADIUS).softmax(1)
         return functional.normalize((weights * heights.sign()) @ self.normals, dim=1)
+
+
+def _deciding_faces(middles: Tensor, half_widths: Tensor, slowness: Tensor) -> Tensor:
+    """The slab (n, 2) that each ray enters last and the one it leaves first.
+
+    A ray that runs just outside one slab, and far outside the solid, would pass for a near miss and leave a speck.
+    So a ray that misses is tried again, on the solid grown by that first estimate of the miss.
+    """
+    halves = half_widths * slowness
+    (enter, first), (leave, second) = (middles - halves).max(1, keepdim=True), (middles + halves).min(1, keepdim=True)
+    miss = functional.relu(enter - leave) / (slowness.gather(1, first) + slowness.gather(1, second))
+    halves.addcmul_(miss, slowness)
+    return torch.stack([(middles - halves).max(1).indices, (middles + halves).min(1).indices], 1)
 
 
 def gather(values: Tensor, flat_index: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from orsa_gym.models.orsa.paper.parts import BroadcastDecoder, Encoder, Implicit
 
 class PaperOrsa(Orsa):
     has_positions = False
+    ignores_repeats = False
     encoder: Encoder
 
     def __init__(self, config: ModelConfig) -> None:

@@ -1,0 +1,73 @@
+"""The room's figures: is the task solvable, do the renderers agree, and how fast is each? Needs OpenGL."""
+
+import time
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from orsa_gym.room.renderers import MujocoRenderer
+from orsa_gym.room.rooms import Rooms
+from orsa_gym.room.scripted import solve
+from orsa_gym.room.settings import RoomSettings
+
+ENV_ID = "OrsaRoom-Partial-v0"
+
+
+class Agreement(NamedTuple):
+    mean_difference: float  # of 255
+    equal_mask_share: float
+    median_depth_error: float  # metres
+
+
+def compare_renderers(views: int, seed: int) -> Agreement:
+    """Views alternate between both cameras. In half of them the objects are lifted and turned at random."""
+    rooms, rng, row = Rooms(1, RoomSettings(objects=(3, 6))), np.random.default_rng(seed), np.array([0])
+    physics, reference, results = rooms.physics, MujocoRenderer(rooms.physics), []
+    for view in range(views):
+        rooms.reset(row, [rng])
+        if view % 4 >= 2:
+            physics.batch.bind("mocap_quat")[0, 1:] = Rotation.random(6, rng).as_quat(scalar_first=True)
+            physics.batch.bind("mocap_pos")[0, 1:, 2] += 0.2
+            physics.place(row, physics.stances.copy())
+        camera = physics.model.camera(("partial", "full")[view % 2]).id
+        ours, theirs = (renderer.draw(row, camera, 64, truth=True) for renderer in (rooms.renderer, reference))
+        assert ours.truth
+        assert theirs.truth
+        difference = np.abs(ours.images.astype(int) - theirs.images).mean()
+        depth_error = np.median(np.abs(ours.truth.depths - theirs.truth.depths))
+        results.append((difference, np.mean(ours.truth.geoms == theirs.truth.geoms), depth_error))
+    reference.close()
+    return Agreement(*np.mean(results, 0).tolist())
+
+
+def scripted_success(episodes: int) -> float:
+    env, successes = gym.make(ENV_ID, ground_truth=True, split="test"), 0
+    for seed in range(episodes):
+        observation, info = env.reset(seed=seed)
+        for action in solve(env.get_wrapper_attr("scene"), info["target"], observation["agent"]):
+            *_, terminated, truncated, info = env.step(action)
+            if terminated or truncated:
+                successes += info["is_success"]
+                break
+    return successes / episodes
+
+
+def steps_per_second(renderer: str, steps: int) -> float:
+    """Random actions, resets included."""
+    with gym.make(ENV_ID, renderer=renderer) as env:
+        env.reset(seed=0)
+        began = time.perf_counter()
+        for action in np.random.default_rng(0).integers(3, size=steps):
+            if any(env.step(action)[2:4]):
+                env.reset()
+        return steps / (time.perf_counter() - began)
+
+
+if __name__ == "__main__":
+    print("Scripted agent, 1,000 test episodes:", scripted_success(1000))
+    print("Renderers, 200 views:", compare_renderers(200, seed=0))
+    for name, count in (("raycast", 5000), ("mujoco", 200)):
+        slowest, median, fastest = np.percentile([steps_per_second(name, count) for _ in range(5)], [0, 50, 100])
+        print(f"{name}: {median:.0f} steps a second ({slowest:.0f} to {fastest:.0f} in 5 runs)")

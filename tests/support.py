@@ -1,0 +1,64 @@
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from orsa_gym import Camera
+from orsa_gym._envs import is_room
+
+ROOT = Path(__file__).parent.parent
+PARTIAL, FULL = "OrsaRoom-Partial-v0", "OrsaRoom-Full-v0"
+ROOMS = [spec.id for spec in gym.registry.values() if is_room(spec)]
+
+OTHER_CAMERA = Camera(60, axes="opencv", up="y")
+Z_UP_TO_Y_UP = Rotation.from_euler("x", -90, degrees=True)
+
+
+def rotation(poses):
+    return Rotation.from_quat(poses[..., 3:], scalar_first=True)
+
+
+def in_other_world(poses, scale=1.0, shift=(0, 0, 0)):
+    """The same cameras (N, 7) as OTHER_CAMERA would describe them, in a scaled and shifted world."""
+    turned = Z_UP_TO_Y_UP * rotation(poses) * Rotation.from_euler("x", 180, degrees=True)
+    positions = Z_UP_TO_Y_UP.apply(np.array(poses[:, :3])) * scale + shift
+    return np.hstack([positions, turned.as_quat(scalar_first=True)]).astype(np.float32)
+
+
+def stacked(dataset, name, count):
+    return np.stack([episode[name] for episode in dataset[:count]])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+class Foreign(gym.Env):
+    """Someone else's environment: other keys, no camera attribute, and one buffer for all its images."""
+
+    def __init__(self, length=12, size=(64, 64)):
+        self.observation_space = gym.spaces.Dict(
+            rgb=gym.spaces.Box(0, 255, (*size, 3), np.uint8),
+            camera_pose=gym.spaces.Box(-np.inf, np.inf, (7,), np.float64),
+            battery=gym.spaces.Box(0, 1, (1,), np.float32),
+        )
+        self.action_space = gym.spaces.Discrete(2)
+        self.length, self.image, self.fault = length, np.zeros((*size, 3), np.uint8), {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.look(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.look(), float(action), self.time >= self.length, False, {}
+
+    def look(self):
+        self.image[:] = 10 * self.time
+        pose = np.array([self.time / 5, 0, 1, 0.5, 0.5, -0.5, -0.5])
+        return {"rgb": self.image, "camera_pose": pose, "battery": np.ones(1, np.float32), **self.fault}
+
+
+FOREIGN_KEYS = {"image_key": "rgb", "pose_key": "camera_pose"}

@@ -1,0 +1,182 @@
+"""What holds for every preset, trained or not."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+import orsa_gym
+from orsa_gym import Batch, Camera, OrsaError
+from orsa_gym.models.frame import SceneFrame
+from orsa_gym.models.orsa.algorithm import view_weights
+from orsa_gym.models.presets import PRESETS, new_model
+from tests.support import OTHER_CAMERA, contents, in_other_world, stacked
+
+
+@pytest.fixture(params=PRESETS)
+def untrained(request):
+    torch.manual_seed(0)
+    model = new_model(request.param, camera=Camera(60), width=16, frame=SceneFrame((0.1, 0.2, 0), 1.2))
+    with torch.no_grad():  # layers that start at zero would hide what lies before them
+        for weight in model.parameters():
+            weight += 0.02 * torch.randn_like(weight)
+    return model
+
+
+@pytest.fixture
+def scenes(views):
+    return stacked(views, "images", 2), stacked(views, "poses", 2)
+
+
+def test_view_weights_follow_equations_13_and_15():
+    assert view_weights(3, 2).tolist() == pytest.approx([3 / 6, 2 / 6, 1 / 6, 1 / 2, 1 / 2])
+
+
+def test_the_papers_loss_is_its_weighted_mse_of_observe_and_decode(scenes):
+    model = new_model("orsa-t", camera=Camera(60), width=16)
+    images, poses = (array[:, :3] for array in scenes)
+    first = model.observe(images[:, 0], poses[:, 0])
+    second = model.observe(images[:, 1], poses[:, 1], first)
+    errors = [
+        (model.decode(memory.slots, poses[:, view]).rgb - torch.tensor(images[:, view]) / 255).square().mean().item()
+        for view, memory in enumerate([first, second, second])
+    ]
+    assert model.loss(Batch(images, poses, 2)).item() == pytest.approx(np.dot(errors, [2 / 3, 1 / 3, 1]), rel=1e-4)
+
+
+def test_the_loss_reaches_every_weight(untrained, scenes):
+    untrained.loss({"images": scenes[0][:, :4], "poses": scenes[1][:, :4]}).backward()
+    assert [name for name, weight in untrained.named_parameters() if weight.grad is None or not weight.grad.any()] == []
+
+
+def test_memory_keeps_its_shape_and_is_never_changed_in_place(untrained, scenes):
+    memory = untrained.initial_memory(2)
+    with torch.no_grad():
+        for view in range(10):
+            kept = [part.clone() for part in memory]
+            following = untrained.observe(scenes[0][:, view], scenes[1][:, view], memory)
+            assert [part.shape for part in following] == [part.shape for part in memory]
+            assert all(map(torch.equal, kept, memory))
+            memory = following
+    assert memory.slots.shape == (2, 7, 64)
+
+
+def test_reset_forgets_only_the_marked_rows(untrained, scenes):
+    images, poses = scenes
+    memory = untrained.observe(images[:, 0], poses[:, 0])
+    kept, fresh = (untrained.observe(images[:, 1], poses[:, 1], start).slots for start in (memory, None))
+    mixed = untrained.observe(images[:, 1], poses[:, 1], memory, reset=np.array([True, False])).slots
+    torch.testing.assert_close(mixed, torch.stack([fresh[0], kept[1]]))
+    assert not torch.allclose(fresh, kept, atol=1e-3)
+
+
+def test_a_quaternion_and_its_negative_give_the_same_slots(untrained, scenes):
+    images, poses = (array[:, 0] for array in scenes)
+    flipped = torch.tensor(poses) * torch.tensor([1, 1, 1, -1, -1, -1, -1])
+    assert torch.equal(untrained.observe(images, poses).slots, untrained.observe(torch.tensor(images), flipped).slots)
+
+
+def test_decode_gives_pictures_and_masks_at_any_size(untrained, scenes):
+    images, poses = (array[:, 0] for array in scenes)
+    views = untrained.decode(untrained.observe(images, poses).slots, poses, size=(20, 30))
+    assert (views.rgb.shape, views.masks.shape) == ((2, 20, 30, 3), (2, 7, 20, 30))
+    assert 0 <= views.rgb.min() < views.rgb.max() <= 1
+    torch.testing.assert_close(views.masks.sum(1), torch.ones(2, 20, 30))
+
+
+def test_a_saved_model_loads_the_same_and_leaves_the_generator_alone(untrained, scenes, tmp_path):
+    images, poses = (array[:, 0] for array in scenes)
+    new_model("orsa-geo", camera=Camera(30)).save(tmp_path)
+    untrained.save(tmp_path)
+    state = torch.get_rng_state()
+    loaded = orsa_gym.load_model(tmp_path, "cpu")
+    assert torch.equal(state, torch.get_rng_state())
+    assert (loaded.config, len(list(tmp_path.iterdir()))) == (untrained.config, 2)
+    torch.testing.assert_close(loaded.observe(images, poses).slots, untrained.observe(images, poses).slots)
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_poses_become_the_rotations_that_scipy_gives(seed):
+    turn = Rotation.random(3, np.random.default_rng(seed))
+    poses = np.hstack([np.ones((3, 3)), turn.as_quat(scalar_first=True)]).astype(np.float32)
+    for given_poses, camera in ((poses, Camera(60)), (in_other_world(poses), OTHER_CAMERA)):
+        viewpoints = SceneFrame().viewpoints(torch.tensor(given_poses), camera)
+        assert viewpoints.rotations.numpy() == pytest.approx(turn.as_matrix(), abs=1e-5)
+        assert viewpoints.positions.numpy() == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("up", ["x", "y", "z", "-x", "-y", "-z"])
+def test_every_up_axis_becomes_z_without_mirroring(up):
+    turned = SceneFrame().to_scene(torch.eye(3), Camera(60, up=up))
+    assert turned["xyz".index(up[-1])].tolist() == [0, 0, -1 if "-" in up else 1]
+    assert torch.det(turned) == 1
+
+
+def test_the_scene_frame_removes_a_worlds_units_axes_and_origin(views):
+    poses = stacked(views, "poses", 20).reshape(-1, 7)
+    ours, theirs = (
+        SceneFrame.fit(world, camera).viewpoints(torch.tensor(world), camera).vectors()
+        for world, camera in ((poses, Camera(60)), (in_other_world(poses, 10, (50, -7, 3)), OTHER_CAMERA))
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "cause"),
+    [
+        ("images", lambda images: images / 255, "uint8"),
+        ("images", lambda images: images.transpose(0, 3, 1, 2), r"\(B, 64, 64, 3\)"),
+        ("images", lambda images: images[0], r"\(B, 64, 64, 3\)"),
+        ("poses", lambda poses: poses[:1], r"\(2, 7\)"),
+        ("poses", lambda poses: poses * np.nan, "not finite"),
+        ("poses", lambda poses: poses * 0, "unit quaternion"),
+        ("reset", lambda reset: reset[:1], "reset must be"),
+        ("memory", lambda memory: memory.slots, "memory must be"),
+    ],
+)
+def test_bad_input_is_named(model, scenes, name, spoil, cause):
+    good = {"images": scenes[0][:, 0], "poses": scenes[1][:, 0], "memory": model.initial_memory(2), "reset": np.ones(2)}
+    with pytest.raises(OrsaError, match=cause):
+        model.observe(**good | {name: spoil(good[name])})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["nothing"], "orsa-t-geo-room-v1"), ([None, "tpu"], "Unknown device"), ([None, "cuda:99"], "not available")],
+)
+def test_an_unknown_model_or_device_is_named(arguments, cause):
+    with pytest.raises(OrsaError, match=cause):
+        orsa_gym.load_model(*arguments)
+
+
+def test_one_flipped_bit_in_the_weights_is_noticed(model, tmp_path):
+    model.save(tmp_path)
+    (path,) = tmp_path.glob("*.safetensors")
+    content = bytearray(path.read_bytes())
+    content[-100] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(OrsaError, match=path.name):
+        orsa_gym.load_model(tmp_path)
+
+
+@pytest.mark.parametrize("change", [{"width": 32}, {"width": 10**9}, {"preset": "other"}, {"frame": {"scale": 0}}])
+def test_a_config_that_does_not_fit_is_named(model, tmp_path, change):
+    model.save(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["model"] |= change
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(OrsaError, match=r"config\.json"):
+        orsa_gym.load_model(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "config.json"])
+def test_save_refuses_a_folder_that_holds_something_else(model, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    before = contents(tmp_path)
+    with pytest.raises(OrsaError):
+        model.save(tmp_path)
+    assert contents(tmp_path) == before

@@ -1,0 +1,102 @@
+"""What the trained default model does, against the room's ground truth."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import orsa_gym
+from orsa_gym.models.orsa.geo.solids import Solids
+from tests.support import FULL, OTHER_CAMERA, PARTIAL, Z_UP_TO_Y_UP, in_other_world, stacked
+
+
+def observe_all(model, images, poses, memory=None, **options):
+    with torch.no_grad():
+        for view in range(images.shape[1]):
+            memory = model.observe(images[:, view], poses[:, view], memory, **options)
+    return memory
+
+
+def located(model, memory, dataset):
+    """For each object that has covered 40 pixels, whether a present slot is within 0.3 m."""
+    found = []
+    for slots, episode in zip(memory.slots, dataset, strict=True):
+        places = slots[model.presence(slots) > 0.5, :2].numpy()
+        for index, position in enumerate(episode.object_positions[0]):
+            if (episode.masks == index + 1).sum((1, 2)).max() >= 40:
+                found.append(np.linalg.norm(places - position[:2], axis=1).min() < 0.3)
+    return found
+
+
+@pytest.mark.parametrize("env_id", [PARTIAL, FULL])
+def test_it_segments_and_predicts_unseen_scenes(model, tmp_path, env_id):
+    data = orsa_gym.collect(env_id, tmp_path, episodes=24, split="test", progress=False)
+    figures = orsa_gym.evaluate(model, data, progress=False)
+    assert figures.miou_observed > 0.87
+    assert figures.miou_query > 0.82
+
+
+@pytest.mark.parametrize("num_slots", [7, 12])
+def test_slots_start_with_the_world_positions_of_the_objects_walked_past(model, walks, num_slots):
+    start = model.initial_memory(8, num_slots)
+    memory = observe_all(model, stacked(walks, "images", 8), stacked(walks, "poses", 8), start)
+    assert np.mean(located(model, memory, walks)) > 0.9
+    assert (model.presence(memory.slots)[:, 0] == 0).all()
+
+
+def test_another_convention_gives_the_same_slots_in_that_world(model, views):
+    images, poses = stacked(views, "images", 4)[:, :2], stacked(views, "poses", 4)[:, :2]
+    other_poses = in_other_world(poses.reshape(-1, 7)).reshape(poses.shape)
+    ours, theirs = observe_all(model, images, poses), observe_all(model, images, other_poses, camera=OTHER_CAMERA)
+    turned = Z_UP_TO_Y_UP.apply(ours.slots[..., :3].reshape(-1, 3).numpy()).reshape(4, 7, 3)
+    assert theirs.slots.numpy() == pytest.approx(np.dstack([turned, ours.slots[..., 3:]]), abs=1e-3)
+    drawn = model.decode(theirs.slots, other_poses[:, 0], camera=OTHER_CAMERA).rgb
+    assert (drawn - model.decode(ours.slots, poses[:, 0]).rgb).abs().mean() < 1e-4
+
+
+def test_a_repeated_view_counts_once_but_a_changed_one_counts(model, views):
+    images, poses = stacked(views, "images", 4)[:, :1], stacked(views, "poses", 4)[:, :1]
+    once = observe_all(model, images, poses)
+    assert torch.equal(observe_all(model, images.repeat(20, 1), poses.repeat(20, 1)).slots, once.slots)
+    images[:, :, 30:36, 30:36] = 255
+    assert (observe_all(model, images, poses, once).slots != once.slots).flatten(1).any(1).all()
+
+
+def test_slots_stay_in_their_space_on_noise_and_wild_poses(model):
+    rng, space = np.random.default_rng(0), orsa_gym.SlotObservation(gym.make(PARTIAL), model).observation_space
+    quaternions = rng.normal(size=(4, 30, 4))
+    quaternions[:, ::3] = [1, 0, 0, 0]  # straight down
+    poses = np.dstack([rng.normal(0, 100, (4, 30, 3)), quaternions / np.linalg.norm(quaternions, axis=-1)[..., None]])
+    slots = observe_all(model, rng.integers(256, size=(4, 30, 64, 64, 3), dtype=np.uint8), poses).slots.numpy()
+    assert all(scene in space["slots"] for scene in slots)
+    assert np.abs(slots).max() < 25
+
+
+def test_it_is_differentiable_even_after_use_in_inference_mode(views):
+    model, camera = orsa_gym.load_model(device="cpu"), orsa_gym.Camera(61)
+    images, poses = views[0].images[:1], views[0].poses[:1]
+    with torch.inference_mode():
+        model.observe(images, poses, camera=camera)
+    memory = model.observe(images, poses, camera=camera)
+    model.decode(memory.slots, poses, camera=camera).rgb.sum().backward()
+    assert model.encoder.patches.weight.grad.any()
+    assert not memory.detach().slots.requires_grad
+
+
+def test_rays_that_clearly_miss_a_solid_leave_no_specks():
+    solid = torch.zeros(1, 1, 64)  # a ball of radius 0.31 at the origin, within a hull of flat faces
+    torch.manual_seed(0)
+    rays = torch.nn.functional.normalize(torch.randn(1, 100_000, 3), dim=-1)
+    aside = torch.nn.functional.normalize(torch.linalg.cross(rays, torch.randn_like(rays)), dim=-1)
+    opacity = [Solids().cross(solid, torch.ones(1, 1, 1), gap * aside - 3 * rays, rays).opacity for gap in (0.2, 0.6)]
+    assert opacity[0].min() > 0.95
+    assert (opacity[1] > 0.05).float().mean() < 1e-3
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_cuda_agrees_with_the_cpu(model, views):
+    images, poses = stacked(views, "images", 4)[:, :2], stacked(views, "poses", 4)[:, :2]
+    on_gpu = orsa_gym.load_model()
+    assert on_gpu.device.type == "cuda"
+    difference = observe_all(on_gpu, images, poses).slots.cpu() - observe_all(model, images, poses).slots
+    assert difference.abs().mean() < 1e-2

@@ -1,0 +1,55 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import AutoresetMode
+
+from orsa_gym import OrsaError
+from tests.support import PARTIAL, ROOMS
+
+
+@pytest.mark.parametrize("env_id", ROOMS)
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_native_form_equals_gymnasiums_sync_form(env_id, mode):
+    arguments = {"ground_truth": True, "max_episode_steps": 7, "objects": (2, 6)}
+    native = gym.make_vec(env_id, 4, autoreset_mode=mode, **arguments)
+    sync = gym.make_vec(env_id, 4, "sync", {"autoreset_mode": mode}, **arguments)
+    assert data_equivalence(native.reset(seed=5), sync.reset(seed=5), exact=True)
+    endings = np.zeros(2)
+    for actions in np.random.default_rng(0).choice(3, (40, 4), p=[0.8, 0.1, 0.1]):
+        ours, theirs = native.step(actions), sync.step(actions)
+        assert data_equivalence(ours, theirs, exact=True)
+        endings += ours[2].sum(), ours[3].sum()
+        if mode == AutoresetMode.DISABLED and (ended := ours[2] | ours[3]).any():
+            resets = [envs.reset(options={"reset_mask": ended}) for envs in (native, sync)]
+            assert data_equivalence(*resets, exact=True)
+    assert endings.all()
+
+
+def test_native_form_enforces_the_registered_time_limit():
+    envs = gym.make_vec(PARTIAL, 2)
+    envs.reset(seed=0)
+    assert [envs.step([1, 2])[3].all() for _ in range(61)] == [False] * 59 + [True, False]
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_worker_processes_draw_the_same_frames(context):
+    expected = gym.make_vec(PARTIAL, 2).reset(seed=1)[0]
+    workers = gym.make_vec(PARTIAL, 2, "async", {"context": context})
+    assert data_equivalence(dict(workers.reset(seed=1)[0]), expected, exact=True)
+    workers.close()
+
+
+def test_misuse_is_refused():
+    envs = gym.make_vec(PARTIAL, 2, autoreset_mode="Disabled", max_episode_steps=1)
+    with pytest.raises(gym.error.ResetNeeded):
+        envs.step([0, 0])
+    envs.reset(seed=0)
+    with pytest.raises(OrsaError, match="shape"):
+        envs.step([0, 0, 0])
+    with pytest.raises(OrsaError, match="reset_mask"):
+        envs.reset(options={"reset_mask": np.array([0, 1])})
+    envs.step([1, 1])
+    with pytest.raises(OrsaError, match="have ended"):
+        envs.step([1, 1])

@@ -30,13 +30,13 @@ def main(
     frames = [env.reset(seed=int(rng.integers(2**32))) for env in envs]
     walkers = [Explorer(env.scene, rng) for env in envs]  # type: ignore[attr-defined]
     objects = np.stack([info["object_positions"][:, :2] for _, info in frames])
-    memory, seen, largest = None, np.zeros(objects.shape[:2], bool), 0.0
+    memory, seen, largest = None, np.zeros((scenes, objects.shape[1]), bool), 0.0
 
     for step in range(steps + 1):
         images, poses = (np.stack([observation[key] for observation, _ in frames]) for key in ("image", "pose"))
         memory = encoder.observe(images, poses, memory)
         largest = np.maximum(largest, memory.slots.abs().max().item())
-        pixels = [np.bincount(info["segmentation"].ravel(), minlength=seen.shape[1] + 1)[1:] for _, info in frames]
+        pixels = [np.bincount(info["segmentation"].ravel(), minlength=objects.shape[1] + 1)[1:] for _, info in frames]
         seen |= np.array(pixels) >= SEEN_PIXELS
         if step in (40, 200, 1000, steps):
             slots, present = memory.slots.cpu().numpy(), encoder.presence(memory.slots).cpu().numpy() > 0.5

@@ -1,6 +1,7 @@
 """The room's figures: is the task solvable, do the renderers agree, and how fast is each? Needs OpenGL."""
 
 import time
+from contextlib import closing
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -56,7 +57,7 @@ def scripted_success(episodes: int) -> float:
 
 def steps_per_second(renderer: str, steps: int) -> float:
     """Random actions, resets included."""
-    with gym.make(ENV_ID, renderer=renderer) as env:
+    with closing(gym.make(ENV_ID, renderer=renderer)) as env:
         env.reset(seed=0)
         began = time.perf_counter()
         for action in np.random.default_rng(0).integers(3, size=steps):

@@ -52,19 +52,29 @@ def is_vacant(folder: Path) -> bool:
 def check_vacant(folder: Path, cure: str = "choose another folder") -> None:
     if not is_vacant(folder):
         raise OrsaError(f"{folder} already holds something: {cure}.")
+    _check_writable(folder)
 
 
 def check_picture_path(path: Path, suffix: str) -> None:
     if path.suffix.lower() != suffix or path.is_dir():
         raise OrsaError(f"Cannot write a picture to {path}: name a file that ends in {suffix}.")
+    _check_writable(path.parent)
+
+
+def _check_writable(folder: Path) -> None:
+    """Find out before a long job, and without making the folder, that it cannot be written."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise OrsaError(f"Cannot write to {folder}, since {nearest} is not a folder that you may write to.")
 
 
 @contextmanager
 def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Report what goes wrong while interpreting a file as damage to that file."""
+    failures += (ValueError, LookupError, TypeError, AttributeError, FileNotFoundError, RecursionError)
     try:
         yield
-    except (ValueError, LookupError, TypeError, FileNotFoundError, RecursionError, *failures) as error:
+    except failures as error:
         if isinstance(error, OrsaError) and str(path.parent) in str(error):
             raise
         cause = f"no entry {error}" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]

@@ -14,4 +14,10 @@ def progress_bar(title: str, show: bool) -> Iterator[Callable[[float, str], None
     status = TextColumn("{task.description}", markup=False)
     with Progress(title, *columns, status, console=Console(stderr=True), disable=not show, refresh_per_second=2) as bar:
         task = bar.add_task("", total=1)
-        yield lambda done, text: bar.update(task, completed=done, description=text)
+        try:
+            yield lambda done, text: bar.update(task, completed=done, description=text)
+        except Exception:
+            # Take the bar away, so that the error's one line stands alone.
+            bar.live.transient = bar.disable = True
+            bar.live.stop()
+            raise

@@ -4,26 +4,15 @@ import gymnasium as gym
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from orsa_gym import Camera
 from orsa_gym._envs import is_room
 
 ROOT = Path(__file__).parent.parent
 PARTIAL, FULL = "OrsaRoom-Partial-v0", "OrsaRoom-Full-v0"
 ROOMS = [spec.id for spec in gym.registry.values() if is_room(spec)]
 
-OTHER_CAMERA = Camera(60, axes="opencv", up="y")
-Z_UP_TO_Y_UP = Rotation.from_euler("x", -90, degrees=True)
-
 
 def rotation(poses):
     return Rotation.from_quat(poses[..., 3:], scalar_first=True)
-
-
-def in_other_world(poses, scale=1.0, shift=(0, 0, 0)):
-    """The same cameras (N, 7) as OTHER_CAMERA would describe them, in a scaled and shifted world."""
-    turned = Z_UP_TO_Y_UP * rotation(poses) * Rotation.from_euler("x", 180, degrees=True)
-    positions = Z_UP_TO_Y_UP.apply(np.array(poses[:, :3])) * scale + shift
-    return np.hstack([positions, turned.as_quat(scalar_first=True)]).astype(np.float32)
 
 
 def stacked(dataset, name, count):

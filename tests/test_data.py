@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
+from benchmarks.conventions import OTHER_CAMERA
 from orsa_gym import Camera, DatasetWriter, OrsaError, load_dataset
 from orsa_gym.data import writer as writer_module
-from tests.support import OTHER_CAMERA, contents
+from tests.support import contents
 
 
 def episode(length, seed=0):

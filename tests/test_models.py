@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import orsa_gym
+from benchmarks.conventions import OTHER_CAMERA, in_other_world
 from orsa_gym import Batch, Camera, OrsaError
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.orsa.algorithm import view_weights
 from orsa_gym.models.presets import PRESETS, new_model
-from tests.support import OTHER_CAMERA, contents, in_other_world, stacked
+from tests.support import contents, stacked
 
 
 @pytest.fixture(params=PRESETS)
@@ -120,7 +121,10 @@ def test_the_scene_frame_removes_a_worlds_units_axes_and_origin(views):
     poses = stacked(views, "poses", 20).reshape(-1, 7)
     ours, theirs = (
         SceneFrame.fit(world, camera).viewpoints(torch.tensor(world), camera).vectors()
-        for world, camera in ((poses, Camera(60)), (in_other_world(poses, 10, (50, -7, 3)), OTHER_CAMERA))
+        for world, camera in (
+            (poses, Camera(60)),
+            (in_other_world(poses, 10) + np.float32([50, -7, 3, 0, 0, 0, 0]), OTHER_CAMERA),
+        )
     )
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 

@@ -4,6 +4,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import orsa_gym
+from benchmarks.conventions import OTHER_CAMERA
 from orsa_gym import DatasetWriter, OrsaError
 from orsa_gym.models.loading import model_hash
 from orsa_gym.models.presets import PRESETS
@@ -11,7 +12,7 @@ from orsa_gym.training import loop
 from orsa_gym.training.batches import Sampler
 from orsa_gym.training.optimizer import orthogonalize
 from orsa_gym.training.trainer import Trainer
-from tests.support import OTHER_CAMERA, contents
+from tests.support import contents
 
 
 def pretrain(data, out, **options):

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 import orsa_gym
+from benchmarks.conventions import OTHER_CAMERA, Z_UP_TO_Y_UP, in_other_world
 from orsa_gym.models.orsa.geo.solids import Solids
-from tests.support import FULL, OTHER_CAMERA, PARTIAL, Z_UP_TO_Y_UP, in_other_world, stacked
+from tests.support import FULL, PARTIAL, stacked
 
 
 def observe_all(model, images, poses, memory=None, **options):

@@ -49,7 +49,7 @@ class RoomEnv(gym.Env[Arrays, Any]):
         self._rooms.scatter_agents(_ONLY_ROW, [self.np_random])
         return self._observe()
 
-    def render(self) -> NDArray[np.uint8] | None:  # type: ignore[override]
+    def render(self) -> NDArray[np.uint8] | None:
         return draw_picture(self._rooms, 0) if self.render_mode else None
 
     def close(self) -> None:

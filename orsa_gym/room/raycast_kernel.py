@@ -199,6 +199,6 @@ def draw(
 
         albedo = stage.geom_rgba[row]
         for i in range(count):
-            geom, level = np.uint32(max(hit[i], 0)), light[i] * _F(255)
+            seen, level = np.uint32(max(hit[i], 0)), light[i] * _F(255)
             for channel in range(3):
-                image[i, channel] = np.int32(min(albedo[geom, channel] * level, _F(255)) + _F(0.5))
+                image[i, channel] = np.int32(min(albedo[seen, channel] * level, _F(255)) + _F(0.5))

@@ -49,7 +49,7 @@ class Rooms:
         self._scene_seeds = np.zeros(count, np.int64)
         self._distances = np.zeros(count)
 
-    def observation_space(self) -> spaces.Dict:
+    def observation_space(self) -> spaces.Space[Any]:
         size = self.settings.image_size
         pose = np.array(3 * [_CAMERA_REACH] + 4 * [1], np.float32)
         agent = np.array(2 * [ROOM_HALF_WIDTH] + 2 * [1], np.float32)
@@ -79,7 +79,7 @@ class Rooms:
     def reset(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
         seeds = self.settings.scene_seeds or SCENE_SEEDS[self.settings.split]
         for row, rng in zip(rows.tolist(), rngs, strict=True):
-            scene = sample_scene(int(seeds[rng.integers(len(seeds))]), *self.settings.object_counts)
+            scene = sample_scene(int(seeds[int(rng.integers(len(seeds)))]), *self.settings.object_counts)
             self.physics.load(row, scene)
             self.scenes[row], self._scene_seeds[row] = scene, scene.seed
             self.targets[row] = target = self._task.choose_target(scene, rng)

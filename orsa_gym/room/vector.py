@@ -34,9 +34,9 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]]):
             "autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), [m.value for m in AutoresetMode]
         )
         self._step_limit = np.inf
-        if max_episode_steps not in (None, -1):  # -1 is Gymnasium's word for no limit
+        if max_episode_steps is not None and max_episode_steps != -1:  # -1 is Gymnasium's word for no limit
             check_integer("max_episode_steps", max_episode_steps, 1)
-            self._step_limit = max_episode_steps or np.inf
+            self._step_limit = max_episode_steps
         self._rooms = Rooms(num_envs, RoomSettings.from_arguments(arguments))
         self._mode = AutoresetMode(autoreset_mode)
         self.num_envs, self.camera, self.render_mode = num_envs, self._rooms.camera, self._rooms.settings.render_mode
@@ -66,7 +66,7 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]]):
         if seed is not None:
             if len(seed) != self.num_envs:
                 raise OrsaError(f"Give one seed, or a list of {self.num_envs}: got {len(seed)}.")
-            for row in np.flatnonzero(mask):
+            for row in np.flatnonzero(mask).tolist():
                 if (own_seed := seed[row]) is not None:
                     self._rngs[row] = np_random(int(own_seed))[0]
         self._restart(np.flatnonzero(mask))
@@ -99,7 +99,7 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]]):
         infos = _masked(infos, np.ones(self.num_envs, bool)) | _masked({"is_success": succeeded}, stepped) | finals
         return observations, rewards, terminated, truncated, infos
 
-    def render(self) -> tuple[NDArray[np.uint8], ...] | None:  # type: ignore[override]
+    def render(self) -> tuple[NDArray[np.uint8], ...] | None:
         self._check_started()
         return tuple(draw_picture(self._rooms, row) for row in range(self.num_envs)) if self.render_mode else None
 

@@ -23,7 +23,7 @@ from orsa_gym.wrappers.encoder import SlotEncoder, SlotOptions
 from orsa_gym.wrappers.single import SlotObservation
 
 _ENCODER_FOLDER = "encoder"
-_HYPERPARAMETERS = ("learning_rate", "n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "ent_coef")
+_HYPERPARAMETERS = ("n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "ent_coef")
 # These choose what is played and how it is watched, so they are not part of an agent.
 _NOT_STORED = (
     "render_mode",
@@ -133,6 +133,7 @@ def write_agent(algorithm: BaseAlgorithm, folder: Path) -> None:
             "steps": algorithm.num_timesteps,
             "seed": algorithm.seed,
             "n_envs": algorithm.n_envs,
+            "first_learning_rate": algorithm.lr_schedule(1),
             **{name: value for name, value in settings.items() if isinstance(value, int | float)},
             "versions": versions("torch", "stable-baselines3", "gymnasium", "mujoco"),
         },

@@ -15,13 +15,14 @@ from orsa_gym._errors import OrsaError
 from orsa_gym.models.layers import mlp
 
 _HEADS = 2
-_PLACE_SIZE = 5
+_PLACE_SIZE = 8
 _LENGTH = 2.0  # metres that count as 1 in the network's inputs
-_MATCH_GAIN = 4.0
+# With these PPO learns early to tell slots by their content, and is slow to lean on where in the room it stands.
+_CONTENT_GAIN, _MATCH_GAIN, _CONTEXT_GAIN = 2.0, 4.0, 0.2
 
 
 class SlotExtractor(BaseFeaturesExtractor):
-    """Lets the slots attend to each other, then pools them twice: by their match with `goal`, and by nearness.
+    """Lets the slots attend to each other, then pools the one that matches `goal` and, apart from it, the rest.
 
     The order and number of the slots do not matter, and a slot counts as much as its `presence`. Where slots have
     positions and there is an `agent` (x, y, cosine and sine of the heading), places are seen from the agent. Other
@@ -44,11 +45,12 @@ class SlotExtractor(BaseFeaturesExtractor):
         has_agent = "agent" in keys and keys["agent"].shape == (4,)
         left_out = {"slots", "presence", "pose" if has_agent else ""}
         context = sorted(key for key in keys if key not in left_out and not is_image_space(keys[key]))
-        super().__init__(observation_space, 2 * (width + 1) + sum(get_flattened_obs_dim(keys[key]) for key in context))
+        super().__init__(observation_space, 2 * width + 1 + sum(get_flattened_obs_dim(keys[key]) for key in context))
 
         self._context_keys, self._from_agent, self._has_goal = context, positions and has_agent, "goal" in keys
         self.embed = nn.Linear(slots.shape[1] - 3 * self._from_agent, width)
-        self.place = mlp(_PLACE_SIZE, width, width) if self._from_agent else None
+        # A place means one thing for the slot that is sought, and another for the slots that are in the way.
+        self.place = mlp(_PLACE_SIZE, 2 * width, 2 * width) if self._from_agent else None
         self.norm, self.query_key_value = nn.LayerNorm(width), nn.Linear(width, 3 * width)
         self.mix = mlp(width, width, start_at_zero=True)
         self.wanted = nn.Linear(get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1, width + 1, bias=False)
@@ -61,37 +63,37 @@ class SlotExtractor(BaseFeaturesExtractor):
             message = "presence is negative, so observations were rescaled. With VecNormalize, pass norm_obs=False."
             warnings.warn(message, stacklevel=2)
         slots = torch.where(presence[..., None] > 0, slots, 0)
-        log_presence = presence.clamp(min=1e-30).log()[:, None]
+        log_presence = presence.clamp(min=1e-30).log()
 
-        content = self.embed(slots[..., 3 * self._from_agent :])
-        place, nearness = torch.zeros_like(content), torch.zeros_like(presence)
+        content = self.embed(_CONTENT_GAIN * slots[..., 3 * self._from_agent :])
+        as_sought = as_other = torch.zeros_like(content)
         if self.place:
-            geometry = _seen_from(observations["agent"], slots)
-            place, nearness = self.place(geometry), 2 - 4 * geometry[..., 0]
-        content = content + self._attend(self.norm(content + place), log_presence)
+            as_sought, as_other = self.place(_seen_from(observations["agent"], slots)).chunk(2, -1)
+        content = content + self._attend(self.norm(content + as_sought), log_presence)
 
         goal = observations["goal"].flatten(1) if self._has_goal else presence.new_ones(len(slots), 1)
-        wanted = self.wanted(goal)
-        match = (
-            _MATCH_GAIN * (content @ wanted[:, :-1, None] / math.sqrt(content.shape[-1]) + wanted[:, -1:, None])[..., 0]
-        )
+        wanted, bias = self.wanted(goal)[..., None].split([content.shape[-1], 1], 1)
+        match = _MATCH_GAIN * (content @ wanted / math.sqrt(content.shape[-1]) + bias) + log_presence[..., None]
         # A null slot with a score of 0 takes the weight when no slot fits, as when the goal is not yet seen.
-        weights = functional.pad(torch.stack([match, nearness], 1) + log_presence, (0, 1)).softmax(-1)
-        pooled = torch.cat([weights[..., :-1] @ (place + self.value(content)), weights[..., -1:]], -1)
-        return torch.cat(
-            [pooled.flatten(1), *(observations[key].flatten(1) / _LENGTH for key in self._context_keys)], 1
-        )
+        weights, unseen = functional.pad(match, (0, 0, 0, 1)).softmax(1).split([slots.shape[1], 1], 1)
+
+        value = self.value(content)
+        sought = (weights * (as_sought + value)).sum(1)
+        others = (presence[..., None] * (1 - weights) * functional.relu(as_other + value)).amax(1)
+        context = (_CONTEXT_GAIN * observations[key].flatten(1) for key in self._context_keys)
+        return torch.cat([sought, unseen[:, 0], others, *context], 1)
 
     def _attend(self, slots: Tensor, log_presence: Tensor) -> Tensor:
         query, key, value = self.query_key_value(slots).unflatten(-1, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
-        weights = (query @ key.mT / math.sqrt(key.shape[-1]) + log_presence[:, None]).softmax(-1)
+        weights = (query @ key.mT / math.sqrt(key.shape[-1]) + log_presence[:, None, None]).softmax(-1)
         return self.mix((weights @ value).transpose(1, 2).flatten(2))
 
 
 def _seen_from(agent: Tensor, slots: Tensor) -> Tensor:
-    """Each slot's distance, its way ahead and to the left, and its bearing's cosine and sine: (B, K, 5)."""
+    """Each slot's bearing, scaled by 1, by its distance and by its closeness, and then those two: (B, K, 8)."""
     x, y = ((slots[..., :2] - agent[:, None, :2]) / _LENGTH).unbind(-1)
     cos, sin = agent[:, 2:3], agent[:, 3:4]
-    ahead, left = x * cos + y * sin, y * cos - x * sin
-    distance = (x * x + y * y + 1e-6).sqrt()
-    return torch.stack([distance, ahead, left, ahead / distance, left / distance], -1)
+    offset = torch.stack([x * cos + y * sin, y * cos - x * sin], -1)
+    distance = (offset.square().sum(-1, keepdim=True) + 1e-6).sqrt()
+    bearing, closeness = offset / distance, 4 * torch.exp(-2 * distance)
+    return torch.cat([bearing, offset, bearing * closeness, distance, closeness], -1)

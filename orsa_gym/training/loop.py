@@ -3,7 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.loading import load_model
 from orsa_gym.models.presets import DEFAULT_PRESET, Recipe, find_preset, new_model
+from orsa_gym.models.seeding import seeded
 from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
 from orsa_gym.training.optimizer import learning_rate
@@ -69,13 +71,17 @@ def pretrain(
         init: A shipped name or a folder to take starting weights from.
     """
     out, target = Path(out), resolve_device(device)
+    if target.index:
+        raise OrsaError(
+            f"Accelerate picks the GPU: choose it with CUDA_VISIBLE_DEVICES={target.index}, not the device."
+        )
     datasets = _open_datasets(data)
-    given = {"preset": preset, "seed": seed, "init": init and str(init), "minutes": minutes, "steps": steps}
-    given = {name: value for name, value in given.items() if value is not None}
+    named = {"preset": preset, "seed": seed, "init": init and str(init), "minutes": minutes, "steps": steps}
+    given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
     _check_numbers(given)
     given["data"] = [{"episodes": len(dataset), **dataset.made_with} for dataset in datasets]
 
-    with torch.random.fork_rng():
+    with seeded(given.get("seed", 0)), _denormals_flushed():
         checkpoint = Checkpoint.read(out) if resume and not is_vacant(out) else None
         run, model = _reopen(checkpoint, given, out) if checkpoint else _begin(datasets, given, out)
         recipe = find_preset(run.preset).recipe
@@ -87,6 +93,16 @@ def pretrain(
         _train(trainer, run, recipe, accelerator, out, checkpoint.notes["seconds"] if checkpoint else 0.0, progress)
     model.zero_grad()
     return model.eval()
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """The decoder's sharp softmaxes make denormal numbers, on which some processors are very slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _open_datasets(data: PathLike | Dataset | Sequence[PathLike | Dataset]) -> list[Dataset]:
@@ -124,7 +140,6 @@ def _begin(datasets: list[Dataset], given: dict[str, Any], out: Path) -> tuple[_
         model.config = replace(model.config, camera=camera)
     else:
         poses = np.concatenate([episode["poses"] for dataset in datasets for episode in dataset])
-        torch.manual_seed(seed)
         frame = SceneFrame.fit(poses, camera)
         model = new_model(given.get("preset", DEFAULT_PRESET), camera=camera, image_size=image_size, frame=frame)
     preset = model.config.preset

@@ -80,7 +80,6 @@ def train(
     check_vacant(out)
     envs = make_slot_env(env_id, _ENVS, model=model, device=device)
     try:
-        out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should not cost a whole run
         algorithm = PPO(SlotPolicy, envs, seed=seed, device=resolve_device(device), **PPO_KWARGS)
         with progress_bar("Training", progress) as report:
             curve = _Curve(steps, report)

@@ -5,6 +5,7 @@ from typing import Any, SupportsFloat, Unpack
 
 import gymnasium as gym
 
+from orsa_gym._errors import OrsaError
 from orsa_gym.models.loading import ModelSource
 from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
 from orsa_gym.wrappers.inputs import find_camera
@@ -24,6 +25,11 @@ class SlotObservation(gym.Wrapper[Observation, Any, Observation, Any], gym.utils
     """
 
     def __init__(self, env: gym.Env[Any, Any], model: ModelSource = None, **options: Unpack[SlotOptions]) -> None:
+        if not isinstance(env, gym.Env):
+            raise OrsaError(
+                f"SlotObservation wraps one Gymnasium env, not a {type(env).__name__}. For many, use "
+                "VectorSlotObservation, or orsa_gym.sb3.VecSlotObservation with Stable-Baselines3."
+            )
         recorded = os.fspath(model) if isinstance(model, os.PathLike) else model
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, model=recorded, **options)
         gym.Wrapper.__init__(self, env)

@@ -12,7 +12,7 @@ from orsa_gym.wrappers.inputs import find_camera
 
 
 class VectorSlotObservation(VectorWrapper):
-    """`SlotObservation` for many environments in one batched call, in any autoreset mode. It takes the same arguments."""
+    """`SlotObservation` for many environments in one batched call, in any autoreset mode, with the same arguments."""
 
     def __init__(
         self, env: VectorEnv[Any, Any, Any], model: ModelSource = None, **options: Unpack[SlotOptions]

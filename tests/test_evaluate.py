@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import torch
+
+import orsa_gym
+from orsa_gym import DatasetWriter, OrsaError
+from orsa_gym.metrics.segmentation import matched_ious
+
+
+def copy_of(episodes, folder, camera):
+    with DatasetWriter(folder, camera) as writer:
+        for episode in episodes:
+            writer.add_episode(**episode)
+    return folder
+
+
+def test_figures_follow_the_papers_protocol_and_short_episodes_are_counted(model, views, tmp_path):
+    scene = dict(views[0])
+    data = copy_of([scene, {name: array[:9] for name, array in scene.items()}], tmp_path, views.camera)
+    memory, errors, ious = None, [], []
+    with torch.no_grad():
+        for view, (image, pose, mask) in enumerate(zip(scene["images"], scene["poses"], scene["masks"], strict=True)):
+            memory = model.observe(image[None], pose[None], memory) if view < 5 else memory
+            rgb, masks = model.decode(memory.slots, pose[None])
+            errors.append(np.mean((rgb[0].numpy() - image / 255) ** 2))
+            ious.append(np.mean(list(matched_ious(masks[0].argmax(0).numpy(), mask).values())))
+    figures = orsa_gym.evaluate(model, data, progress=False)
+    assert (figures.scenes, figures.skipped_scenes) == (1, 1)
+    assert (figures.mse_observed, figures.mse_query) == pytest.approx(np.reshape(errors, (2, 5)).mean(1), rel=1e-4)
+    assert (figures.miou_observed, figures.miou_query) == pytest.approx(np.reshape(ious, (2, 5)).mean(1))
+
+
+def test_queried_images_never_reach_the_model(model, views, tmp_path):
+    scene = dict(views[0])
+    blacked = scene | {"images": scene["images"] * (np.arange(10) < 5)[:, None, None, None]}
+    honest, blind = (
+        orsa_gym.evaluate(model, copy_of([episode], tmp_path / str(n), views.camera), progress=False)
+        for n, episode in enumerate([scene, blacked])
+    )
+    assert blind.miou_query == honest.miou_query
+    assert blind.mse_query > 10 * honest.mse_query
+
+
+def test_data_with_no_episode_of_ten_frames_is_refused(model, views, tmp_path):
+    data = copy_of([{name: views[0][name][:3] for name in views.names}], tmp_path, views.camera)
+    with pytest.raises(OrsaError, match="10 frames"):
+        orsa_gym.evaluate(model, data)

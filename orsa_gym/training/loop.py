@@ -72,9 +72,7 @@ def pretrain(
     """
     out, target = Path(out), resolve_device(device)
     if target.index:
-        raise OrsaError(
-            f"Accelerate picks the GPU: choose it with CUDA_VISIBLE_DEVICES={target.index}, not the device."
-        )
+        raise OrsaError(f"Accelerate picks the GPU: set CUDA_VISIBLE_DEVICES={target.index} to choose it.")
     datasets = _open_datasets(data)
     named = {"preset": preset, "seed": seed, "init": init and str(init), "minutes": minutes, "steps": steps}
     given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}

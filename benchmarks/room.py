@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from orsa_gym.room.renderers import MujocoRenderer
+from orsa_gym.room.renderers import MujocoRenderer, Truth, blank_images
 from orsa_gym.room.rooms import Rooms
 from orsa_gym.room.scripted import solve
 from orsa_gym.room.settings import RoomSettings
@@ -20,9 +20,10 @@ class Agreement(NamedTuple):
     mean_difference: float  # of 255
     equal_mask_share: float
     median_depth_error: float  # metres
+    worst_difference: float  # the mean over the worst view
 
 
-def compare_renderers(views: int, seed: int) -> Agreement:
+def compare_renderers(views: int, seed: int, size: int = 64) -> Agreement:
     """Views alternate between both cameras. In half of them the objects are lifted and turned at random."""
     rooms, rng, row = Rooms(1, RoomSettings(objects=(3, 6))), np.random.default_rng(seed), np.array([0])
     physics, reference, results = rooms.physics, MujocoRenderer(rooms.physics), []
@@ -33,14 +34,13 @@ def compare_renderers(views: int, seed: int) -> Agreement:
             physics.batch.bind("mocap_pos")[0, 1:, 2] += 0.2
             physics.place(row, physics.stances.copy())
         camera = physics.model.camera(("partial", "full")[view % 2]).id
-        ours, theirs = (renderer.draw(row, camera, 64, truth=True) for renderer in (rooms.renderer, reference))
-        assert ours.truth
-        assert theirs.truth
-        difference = np.abs(ours.images.astype(int) - theirs.images).mean()
-        depth_error = np.median(np.abs(ours.truth.depths - theirs.truth.depths))
-        results.append((difference, np.mean(ours.truth.geoms == theirs.truth.geoms), depth_error))
+        images, ours, theirs = blank_images(2, size), Truth.blank(1, size), Truth.blank(1, size)
+        rooms.renderer.draw(row, camera, images[:1], ours)
+        reference.draw(row, camera, images[1:], theirs)
+        difference = np.abs(images[0].astype(int) - images[1]).mean()
+        results.append((difference, np.mean(ours.geoms == theirs.geoms), np.median(abs(ours.depths - theirs.depths))))
     reference.close()
-    return Agreement(*np.mean(results, 0).tolist())
+    return Agreement(*np.mean(results, 0).tolist(), float(max(results)[0]))
 
 
 def scripted_success(episodes: int) -> float:

@@ -1,3 +1,4 @@
+import shutil
 import sys
 
 import gymnasium as gym
@@ -5,14 +6,37 @@ import numpy as np
 import pytest
 
 from benchmarks.room import compare_renderers
-from tests.support import FULL, PARTIAL
+from tests.support import FULL, PARTIAL, ROOMS, ROOT
 
 
-def test_ray_caster_matches_mujocos_renderer_tilted_geoms_included(opengl):
-    agreement = compare_renderers(views=200, seed=1)
+@pytest.mark.parametrize(("views", "size"), [(200, 64), (20, 84)])
+def test_ray_caster_matches_mujocos_renderer_tilted_geoms_included(opengl, views, size):
+    agreement = compare_renderers(views, seed=1, size=size)
     assert agreement.mean_difference <= 1.5
     assert agreement.equal_mask_share >= 0.995
     assert agreement.median_depth_error < 1e-3
+
+
+@pytest.mark.parametrize("env_id", ROOMS)
+def test_skipping_tiles_loses_no_object_and_no_shadow(env_id):
+    """A picture of 16 pixels a side is one tile. One of 144 has 81, and every ninth ray is the same."""
+    small, large = (gym.make_vec(env_id, 200, image_size=size, objects=(1, 10)) for size in (16, 144))
+    difference = small.reset(seed=0)[0]["image"].astype(int) - large.reset(seed=0)[0]["image"][:, 4::9, 4::9]
+    assert np.mean(np.abs(difference) > 1) < 1e-4
+
+
+def test_compiled_code_is_cached_elsewhere_when_the_install_cannot_be_written(python, tmp_path):
+    for name in ("orsa_gym", "envs", "assets"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__", "models"))
+    (tmp_path / "orsa_gym/room/__pycache__").touch()  # unlike permissions, a file in the way stops root too
+    code = (
+        f"import gymnasium as g; g.make('orsa_gym:{PARTIAL}').reset()\n"
+        "from orsa_gym.room.raycast_kernel import draw; print(len(draw.stats.cache_hits), draw.stats.cache_path)"
+    )
+    cache = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
+    for hits in (0, 1):
+        result = python("-c", code, **cache)
+        assert result.stdout.startswith(f"{hits} {tmp_path / 'home'}"), result.stderr
 
 
 def test_two_opengl_environments_keep_their_own_frames_even_after_one_closes(opengl):

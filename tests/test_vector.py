@@ -1,3 +1,5 @@
+import multiprocessing
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,9 +12,10 @@ from tests.support import PARTIAL, ROOMS
 
 @pytest.mark.parametrize("env_id", ROOMS)
 @pytest.mark.parametrize("mode", AutoresetMode)
-def test_native_form_equals_gymnasiums_sync_form(env_id, mode):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_native_form_equals_gymnasiums_sync_form_on_any_number_of_threads(env_id, mode, threads):
     arguments = {"ground_truth": True, "max_episode_steps": 7, "objects": (2, 6)}
-    native = gym.make_vec(env_id, 4, autoreset_mode=mode, **arguments)
+    native = gym.make_vec(env_id, 4, autoreset_mode=mode, num_threads=threads, **arguments)
     sync = gym.make_vec(env_id, 4, "sync", {"autoreset_mode": mode}, **arguments)
     assert data_equivalence(native.reset(seed=5), sync.reset(seed=5), exact=True)
     endings = np.zeros(2)
@@ -41,7 +44,25 @@ def test_worker_processes_draw_the_same_frames(context):
     workers.close()
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_threaded_rooms_go_on_in_a_forked_child():
+    envs, context = gym.make_vec(PARTIAL, 4, num_threads=2), multiprocessing.get_context("fork")
+    envs.reset(seed=0)
+    envs.step([1] * 4)
+    results = context.Queue()
+    context.Process(target=lambda: results.put(envs.step([0] * 4)[0]), daemon=True).start()
+    assert data_equivalence(results.get(timeout=60), envs.step([0] * 4)[0], exact=True)
+
+
+def test_render_shows_each_room_in_order_on_any_number_of_threads():
+    one, three = (gym.make_vec(PARTIAL, 4, num_threads=count, render_mode="rgb_array") for count in (1, 3))
+    one.reset(seed=0), three.reset(seed=0)
+    assert np.array_equal(one.render(), three.render())
+
+
 def test_misuse_is_refused():
+    with pytest.raises(OrsaError, match="num_threads"):
+        gym.make_vec(PARTIAL, 2, num_threads=0)
     envs = gym.make_vec(PARTIAL, 2, autoreset_mode="Disabled", max_episode_steps=1)
     with pytest.raises(gym.error.ResetNeeded):
         envs.step([0, 0])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from orsa_gym._files import bundled
 from orsa_gym.room.scene import COLORS, Scene
+from orsa_gym.room.step_kernels import read_poses, steer, turn_ring
 
 Rows = NDArray[np.intp]
 
@@ -21,6 +22,7 @@ _GEOM_TYPES = np.array([mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_SPHERE,
 _BOUNDING_RADII = np.sqrt([3, 1, 2])
 _PALETTE = np.array(list(COLORS.values()))
 _UNUSED_POSITION = (0.0, 0.0, -10.0)
+_POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
 _SURFACES = slice(0, 5)  # the floor, then the walls
 
 
@@ -41,37 +43,33 @@ def _compile_room(max_objects: int) -> mujoco.MjModel:
     return spec.compile()
 
 
-def _yaw_quaternions(yaws: NDArray[np.float64]) -> NDArray[np.float64]:
-    quaternions = np.zeros((len(yaws), 4))
-    quaternions[:, 0], quaternions[:, 3] = np.cos(yaws / 2), np.sin(yaws / 2)
-    return quaternions
-
-
 class Physics:
     """The model is compiled once. A scene is written into its simulation's own model fields and state.
 
     Attributes:
         stances: A live (N, 3) view of each agent's x, y and heading.
+        object_positions: A live (N, M, 3) view of the objects' centres.
         first_object: The geom id of object 0; the others follow it.
     """
 
     def __init__(self, count: int, max_objects: int) -> None:
         self.model = _compile_room(max_objects)
-        # One thread, because a pool of them would not survive a fork.
+        # One thread, because MuJoCo's own pool would not survive a fork. The vector form runs batches side by side.
         self.batch = Batch(self.model, count, nthread=1)
         self.first_object: int = self.model.geom("object0").id
         self.stances: NDArray[np.float64] = self.batch.bind("qpos")
         self._mocap_positions, self._mocap_rotations = self.batch.bind("mocap_pos"), self.batch.bind("mocap_quat")
-        self._geom_positions = self.batch.bind("geom_xpos")
+        self.object_positions: NDArray[np.float64] = self.batch.bind("geom_xpos")[:, self.first_object :]
         self._camera_positions, self._camera_rotations = self.batch.bind("cam_xpos"), self.batch.bind("cam_xmat")
-        self._speeds = _THROTTLE[:, None] / (_THROTTLE.sum() * self.model.opt.timestep)
+        self._empty_room, self._tints = self.batch.state[0].copy(), self.model.geom_rgba[_SURFACES, :3]
+        self._speeds = _THROTTLE / (_THROTTLE.sum() * self.model.opt.timestep)
 
     def load(self, row: int, scene: Scene) -> None:
         """Replace the room in one simulation. `place` must follow."""
         field, count = self.batch.expand, len(scene.shapes)
-        self.batch.reset([row], stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self.batch.state[row] = self._empty_room
         self._mocap_positions[row, 1 : 1 + count] = scene.positions
-        self._mocap_rotations[row, 1 : 1 + count] = _yaw_quaternions(scene.yaws)
+        self._mocap_rotations[row, 1 : 1 + count, ::3] = [(math.cos(a), math.sin(a)) for a in scene.yaws / 2]
 
         objects = slice(self.first_object, self.first_object + count)
         field("geom_type")[row, objects] = _GEOM_TYPES[scene.shapes]
@@ -79,8 +77,7 @@ class Physics:
         field("geom_rbound")[row, objects] = scene.half_sizes * _BOUNDING_RADII[scene.shapes]
 
         colors = field("geom_rgba")[row]
-        brightness = np.array([scene.floor_brightness] + 4 * [scene.wall_brightness])
-        colors[_SURFACES, :3] = self.model.geom_rgba[_SURFACES, :3] * brightness[:, None]
+        colors[_SURFACES, :3] = self._tints * np.array([scene.floor_brightness] + 4 * [scene.wall_brightness])[:, None]
         colors[objects, :3] = _PALETTE[scene.colors]
         colors[objects, 3], colors[objects.stop :, 3] = 1, 0
 
@@ -93,26 +90,21 @@ class Physics:
         self.stances[rows] = stances
         self._update_positions(rows)
 
-    def drive(self, rows: Rows, commands: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Carry out (n, 2) commands of forward and turn in -1..1, and say which objects (n, M) were touched."""
-        turn = commands[:, 1] * TURN
-        course, distance = self.stances[rows, 2] + turn / 2, commands[:, 0] * STRIDE
-        motion = np.array([distance * np.cos(course), distance * np.sin(course), turn]).T
-        record = self.batch.rollout(len(_THROTTLE), motion[:, None] * self._speeds, record=("sensordata",), ids=rows)
+    def drive(self, rows: Rows, commands: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Carry out (n, 2) commands of forward and turn in -1..1. Gives each object's contacts, (n, substeps, M)."""
+        controls = steer(self.stances, rows, commands, STRIDE, TURN, self._speeds)
+        record = self.batch.rollout(len(_THROTTLE), controls, record=("sensordata",), ids=self._ids(rows))
         self._update_positions(rows)
-        return record["sensordata"].any(1)
+        return record["sensordata"]
 
-    def object_positions(self, rows: Rows) -> NDArray[np.float64]:
-        return self._geom_positions[rows, self.first_object :]
-
-    def camera_poses(self, rows: Rows, camera: int) -> NDArray[np.float32]:
-        """Poses (n, 7): position, then quaternion w, x, y, z."""
-        poses = np.empty((len(rows), 7))
-        poses[:, :3] = self._camera_positions[rows, camera]
-        for pose, rotation in zip(poses, self._camera_rotations[rows, camera], strict=True):
-            mujoco.mju_mat2Quat(pose[3:], rotation)
-        return poses.astype(np.float32)
+    def poses(self, rows: Rows, camera: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The observations `agent` (n, 4) and `pose` (n, 7)."""
+        return read_poses(self.stances, self._camera_positions, self._camera_rotations, rows, camera)
 
     def _update_positions(self, rows: Rows) -> None:
-        self._mocap_rotations[rows, 0] = _yaw_quaternions(self.stances[rows, 2])
-        self.batch.forward(rows, stage=mujoco.mjtStage.mjSTAGE_POS)
+        turn_ring(self.stances, rows, self._mocap_rotations)
+        self.batch.forward(self._ids(rows), stage=_POSITION_STAGE)
+
+    def _ids(self, rows: Rows) -> Rows | None:
+        """None means all, and spares MuJoCo its checks."""
+        return None if len(rows) == len(self.stances) else rows

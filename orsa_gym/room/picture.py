@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from orsa_gym.camera import Camera, half_extent
+from orsa_gym.room.renderers import blank_images
 from orsa_gym.room.rooms import Rooms
 from orsa_gym.room.scene import AGENT_RADIUS, COLORS, SHAPES
 
@@ -17,8 +18,7 @@ _CONE_LENGTH = 2.0  # metres
 
 def draw_picture(rooms: Rooms, row: int) -> NDArray[np.uint8]:
     picture = Image.new("RGB", (2 * _PANEL, _PANEL + _CAPTION), _PAPER)
-    view = rooms.renderer.draw(np.array([row]), rooms.camera_id, _PANEL).images[0]
-    picture.paste(Image.fromarray(view), (0, _CAPTION))
+    picture.paste(_panel(rooms, row, rooms.camera_id), (0, _CAPTION))
     picture.paste(_from_above(rooms, row), (_PANEL, _CAPTION))
 
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(16)
@@ -30,9 +30,15 @@ def draw_picture(rooms: Rooms, row: int) -> NDArray[np.uint8]:
     return np.array(picture)
 
 
+def _panel(rooms: Rooms, row: int, camera: int) -> Image.Image:
+    images = blank_images(1, _PANEL)
+    rooms.renderer.draw(np.array([row]), camera, images)
+    return Image.fromarray(images[0])
+
+
 def _from_above(rooms: Rooms, row: int) -> Image.Image:
     camera = rooms.physics.model.camera("above")
-    panel = Image.fromarray(rooms.renderer.draw(np.array([row]), camera.id, _PANEL).images[0])
+    panel = _panel(rooms, row, camera.id)
     pixels_per_metre = _PANEL / 2 / (camera.pos[2] * half_extent(Camera(camera.fovy[0]), 1, 1)[0])
     x, y, heading = rooms.physics.stances[row]
 

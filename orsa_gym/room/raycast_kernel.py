@@ -1,26 +1,33 @@
 """The compiled ray caster: planes, boxes, spheres and cylinders at any rotation, under one lamp with shadows.
 
-Camera rays share one origin, and so do shadow rays when cast from the lamp. One routine therefore serves both. Its
-loops run over rays with no branches, so that the compiler vectorises them.
+A picture is drawn in tiles, and a tile tests only the solids and shadows that can reach it. Camera rays share one
+origin, and so do shadow rays when cast from the lamp, so one routine serves both. Loops over a tile's rays have no
+branches, so that the compiler vectorises them.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from orsa_gym.room.compiled import compiled, inlined
 
 Array = NDArray[Any]
 
 _PLANE, _SPHERE, _CYLINDER, _BOX = 0, 2, 5, 6  # mjtGeom
 _HIDDEN_GROUP = 3
 _F = np.float32
-_ZERO, _ONE, _FAR, _TINY = _F(0), _F(1), _F(1e9), _F(1e-12)
+_ZERO, _ONE, _NOTHING, _FAR, _TINY = _F(0), _F(1), _F(-1), _F(1e9), _F(1e-12)
 # A shadow ray stops this far along the way to its surface, so that no surface shades itself.
 _SHADOW_REACH = _F(0.9995)
 
-_compiled = njit(fastmath=True, error_model="numpy", nogil=True, cache=True)
-_inlined = njit(fastmath=True, error_model="numpy", inline="always")
+_SIDE = 16
+_RAYS = _SIDE * _SIDE
+# A tile is one array that fits the first-level cache. Constant offsets prove that its fields do not overlap.
+_X, _Y, _Z, _REACH, _HIT, _FACING, _RED, _GREEN, _BLUE, _TILE_SIZE = range(0, 10 * _RAYS, _RAYS)
+# A geom is a row of a table: its id, type, size and colour, its axes, and the eye and the lamp in its own frame.
+_ID, _KIND, _SIZE, _COLOR, _AXES, _EYE, _LAMP, _GEOM_SIZE = 0, 1, 2, 5, 8, 17, 20, 23
 
 
 class Stage(NamedTuple):
@@ -38,167 +45,246 @@ class Stage(NamedTuple):
     cam_xmat: Array
 
 
-@_inlined
-def _vector(values: Array) -> Any:
-    return _F(values[0]), _F(values[1]), _F(values[2])
+@inlined
+def _vector(values: Array, start: int = 0, stride: int = 1) -> Any:
+    return _F(values[start]), _F(values[start + stride]), _F(values[start + 2 * stride])
 
 
-@_inlined
+@inlined
+def _rows(values: Array, start: int = 0) -> Any:
+    return _vector(values, start), _vector(values, start + 3), _vector(values, start + 6)
+
+
+@inlined
+def _columns(matrix: Array) -> Any:
+    return _vector(matrix, 0, 3), _vector(matrix, 1, 3), _vector(matrix, 2, 3)
+
+
+@compiled
 def _dot(a: Any, b: Any) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@_inlined
-def _minus(a: Any, b: Any) -> Any:
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+@compiled
+def _along(start: Any, distance: Any, step: Any) -> Any:
+    return start[0] + distance * step[0], start[1] + distance * step[1], start[2] + distance * step[2]
 
 
-@_inlined
+@compiled
 def _times(rows: Any, v: Any) -> Any:
     return _dot(rows[0], v), _dot(rows[1], v), _dot(rows[2], v)
 
 
-@_inlined
-def _rows(matrix: Array) -> Any:
-    return _vector(matrix[0:3]), _vector(matrix[3:6]), _vector(matrix[6:9])
-
-
-@_inlined
-def _columns(matrix: Array) -> Any:
-    return _vector(matrix[0::3]), _vector(matrix[1::3]), _vector(matrix[2::3])
-
-
-@_inlined
+@compiled
 def _between_planes(start: Any, step: Any, half_width: Any) -> Any:
     inverse = _ONE / (step + _TINY)
     middle, half = -start * inverse, half_width * abs(inverse)
     return middle - half, middle + half
 
 
-@_inlined
+@compiled
 def _between_roots(a: Any, half_b: Any, c: Any) -> Any:
     discriminant = half_b * half_b - a * c
     root, inverse = np.sqrt(max(discriminant, _ZERO)), _ONE / (a + _TINY)
     return (-half_b - root) * inverse, (root - half_b) * inverse
 
 
-@_inlined
-def _keep_nearest(reach: Array, hit: Array, i: int, geom: Any, enter: Any, leave: Any) -> None:
-    nearer = (enter < leave) & (enter > _ZERO) & (enter < reach[i])
-    reach[i] = enter if nearer else reach[i]
-    hit[i] = geom if nearer else hit[i]
+@inlined
+def _keep_nearest(tile: Array, i: int, name: Any, enter: Any, leave: Any) -> None:
+    reach, hit = tile[_REACH + i], tile[_HIT + i]
+    nearer = (enter < leave) & (enter > _ZERO) & (enter < reach)
+    tile[_REACH + i], tile[_HIT + i] = (enter, name) if nearer else (reach, hit)
 
 
-@_compiled
-def _trace(kind: int, size: Any, axes: Any, o: Any, rays: Array, geom: Any, reach: Array, hit: Array) -> None:
-    """Shorten the rays (3, P) that meet one geom. `o` is their origin in the geom's own frame."""
-    x, y, z = rays[0], rays[1], rays[2]
+@compiled
+def _trace(tile: Array, geom: Array, origin: int) -> None:
+    """Shorten the rays from `origin`, _EYE or _LAMP, that meet one geom."""
+    name, kind, size, axes, o = geom[_ID], geom[_KIND], _vector(geom, _SIZE), _rows(geom, _AXES), _vector(geom, origin)
     if kind == _PLANE:
-        for i in range(len(reach)):
-            _keep_nearest(reach, hit, i, geom, o[2] / max(-_dot(axes[2], (x[i], y[i], z[i])), _TINY), _FAR)
+        for i in range(_RAYS):
+            _keep_nearest(tile, i, name, o[2] / max(-_dot(axes[2], _vector(tile, i, _RAYS)), _TINY), _FAR)
     elif kind == _SPHERE:
-        for i in range(len(reach)):
-            d = _times(axes, (x[i], y[i], z[i]))
+        for i in range(_RAYS):
+            d = _times(axes, _vector(tile, i, _RAYS))
             enter, leave = _between_roots(_dot(d, d), _dot(o, d), _dot(o, o) - size[0] * size[0])
-            _keep_nearest(reach, hit, i, geom, enter, leave)
+            _keep_nearest(tile, i, name, enter, leave)
     elif kind == _CYLINDER:
         outside = o[0] * o[0] + o[1] * o[1] - size[0] * size[0]
-        for i in range(len(reach)):
-            d = _times(axes, (x[i], y[i], z[i]))
+        for i in range(_RAYS):
+            d = _times(axes, _vector(tile, i, _RAYS))
             side = _between_roots(d[0] * d[0] + d[1] * d[1], o[0] * d[0] + o[1] * d[1], outside)
-            caps = _between_planes(o[2], d[2], size[1])
-            _keep_nearest(reach, hit, i, geom, max(side[0], caps[0]), min(side[1], caps[1]))
+            caps = _between_planes(o[2], d[2], size[2])
+            _keep_nearest(tile, i, name, max(side[0], caps[0]), min(side[1], caps[1]))
     elif kind == _BOX:
-        for i in range(len(reach)):
-            d = _times(axes, (x[i], y[i], z[i]))
+        for i in range(_RAYS):
+            d = _times(axes, _vector(tile, i, _RAYS))
             a = _between_planes(o[0], d[0], size[0])
             b = _between_planes(o[1], d[1], size[1])
             c = _between_planes(o[2], d[2], size[2])
-            _keep_nearest(reach, hit, i, geom, max(a[0], max(b[0], c[0])), min(a[1], min(b[1], c[1])))
+            _keep_nearest(tile, i, name, max(a[0], max(b[0], c[0])), min(a[1], min(b[1], c[1])))
 
 
-@_inlined
-def _local_normal(kind: int, size: Any, p: Any) -> Any:
-    """The outward normal of a solid at a point of its surface, both in its own frame."""
-    if kind == _SPHERE:
-        return p[0] / size[0], p[1] / size[0], p[2] / size[0]
-    if kind == _CYLINDER:
-        x, y, z = p[0] / size[0], p[1] / size[0], p[2] / size[1]
-        return (x, y, _ZERO) if x * x + y * y > z * z else (_ZERO, _ZERO, np.sign(z))
-    x, y, z = abs(p[0]) / size[0], abs(p[1]) / size[1], abs(p[2]) / size[2]
-    if x > max(y, z):
-        return np.sign(p[0]), _ZERO, _ZERO
-    return (_ZERO, np.sign(p[1]), _ZERO) if y > z else (_ZERO, _ZERO, np.sign(p[2]))
+@inlined
+def _put(tile: Array, index: int, value: Any, where: bool) -> None:
+    old = tile[index]
+    tile[index] = value if where else old
 
 
-@_compiled
-def _trace_geoms(stage: Stage, row: int, geoms: Array, origin: Any, rays: Array, reach: Array, hit: Array) -> None:
-    hit[:] = -1
-    for geom in geoms:
-        axes = _columns(stage.geom_xmat[row, geom])
-        start = _times(axes, _minus(origin, _vector(stage.geom_xpos[row, geom])))
-        size = _vector(stage.geom_size[row, geom])
-        _trace(stage.geom_type[row, geom], size, axes, start, rays, np.int32(geom), reach, hit)
-
-
-@_compiled
-def _face_lamp(stage: Stage, row: int, geom: int, lamp: Any, beams: Array, hit: Array, facing: Array) -> None:
-    """Where `geom` is seen, set `facing` to the dot product of its normal with the way back to the lamp."""
-    kind, size, axes = (
-        stage.geom_type[row, geom],
-        _vector(stage.geom_size[row, geom]),
-        _columns(stage.geom_xmat[row, geom]),
-    )
-    start = _times(axes, _minus(lamp, _vector(stage.geom_xpos[row, geom])))
-    x, y, z = beams[0], beams[1], beams[2]
+@compiled
+def _paint(tile: Array, geom: Array) -> None:
+    """Where the geom is seen, set its colour, and its normal's dot product with the way back to the lamp."""
+    name, kind, size, axes, o = geom[_ID], geom[_KIND], _vector(geom, _SIZE), _rows(geom, _AXES), _vector(geom, _LAMP)
+    red, green, blue = _vector(geom, _COLOR)
+    for i in range(_RAYS):
+        seen = tile[_HIT + i] == name
+        _put(tile, _RED + i, red, seen)
+        _put(tile, _GREEN + i, green, seen)
+        _put(tile, _BLUE + i, blue, seen)
+        _put(tile, _FACING + i, o[2], seen)  # which is all that a plane needs
     if kind == _PLANE:
-        for i in range(len(hit)):
-            facing[i] = start[2] if hit[i] == geom else facing[i]
         return
-    for i in range(len(hit)):
-        if hit[i] == geom:
-            d = _times(axes, (x[i], y[i], z[i]))
-            facing[i] = -_dot(_local_normal(kind, size, (start[0] + d[0], start[1] + d[1], start[2] + d[2])), d)
+    a, b, c = _ONE / size[0], _ONE / size[1], _ONE / size[2]
+    for i in range(_RAYS):
+        d = _times(axes, _vector(tile, i, _RAYS))
+        # On the unit solid, a point of the surface is its own normal once the axes of other faces are zeroed.
+        x, y, z = (o[0] + d[0]) * a, (o[1] + d[1]) * b, (o[2] + d[2]) * c
+        ball, box = kind == _SPHERE, kind == _BOX
+        level = (max(x * x, y * y) if box else x * x + y * y) > z * z
+        x_part = x * d[0] if ball | (level & ((not box) | (x * x > y * y))) else _ZERO
+        y_part = y * d[1] if ball | (level & ((not box) | (x * x <= y * y))) else _ZERO
+        z_part = z * d[2] if ball | (not level) else _ZERO
+        _put(tile, _FACING + i, -(x_part + y_part + z_part), tile[_HIT + i] == name)
 
 
-@_compiled
+@compiled
+def _shade(tile: Array, strength: Any, ambient: Any, colors: Array) -> None:
+    for i in range(_RAYS):
+        beam = _vector(tile, i, _RAYS)
+        direct = strength * max(tile[_FACING + i], _ZERO) / np.sqrt(_dot(beam, beam))
+        level = _F(255) * (ambient + (direct if tile[_HIT + i] < _ZERO else _ZERO))
+        for channel in range(3):
+            colors[3 * i + channel] = np.int32(min(tile[_RED + channel * _RAYS + i] * level, _F(255)) + _F(0.5))
+
+
+@compiled
+def _tabulate(stage: Stage, groups: Array, row: int, eye: Any, lamp: Any, table: Array) -> Array:
+    """The rows of `table` that describe this room's drawn geoms."""
+    count = 0
+    for index in range(len(groups)):
+        if groups[index] >= _HIDDEN_GROUP or stage.geom_rgba[row, index, 3] == 0:
+            continue
+        kind, centre = stage.geom_type[row, index], _vector(stage.geom_xpos[row, index])
+        axes, (a, b, c) = _columns(stage.geom_xmat[row, index]), _vector(stage.geom_size[row, index])
+        size = (a, a, a) if kind == _SPHERE else (a, a, b) if kind == _CYLINDER else (a, b, c)
+        entries = (_F(index), _F(kind)) + size + _vector(stage.geom_rgba[row, index]) + axes[0] + axes[1] + axes[2]
+        origins = _times(axes, _along(eye, -_ONE, centre)) + _times(axes, _along(lamp, -_ONE, centre))
+        for column, entry in enumerate(entries + origins):
+            table[count, column] = entry
+        count += 1
+    return table[:count]
+
+
+@compiled
+def _bound(geom: Array, floor: Array, view: Any, eye_to_lamp: Any, corners: Array) -> None:
+    """Fill `corners` (16, 3) with those of a solid's box, then with their shadows on the floor, in camera axes."""
+    axes, size, up = _rows(geom, _AXES), _vector(geom, _SIZE), _vector(floor, _AXES + 6)
+    for n in range(8):
+        beam = (_ZERO, _ZERO, _ZERO)
+        for axis in range(3):
+            beam = _along(beam, (size[axis] if n >> axis & 1 else -size[axis]) - geom[_LAMP + axis], axes[axis])
+        to_floor = floor[_LAMP + 2] / max(-_dot(up, beam), _F(1e-3))
+        for place, distance in ((n, _ONE), (n + 8, max(to_floor, _ONE))):
+            corners[place, 0], corners[place, 1], corners[place, 2] = _times(view, _along(eye_to_lamp, distance, beam))
+
+
+@compiled
+def _mark_strips(corners: Array, first: Any, step: Any, reached: Array) -> None:
+    """Mark the columns and the rows of tiles (2, T) that the hull of `corners` may reach."""
+    for axis in range(2):
+        for strip in range(reached.shape[1]):
+            low = first + _F(strip * _SIDE - 0.5) * step
+            high, past_low, before_high, ahead = low + _F(_SIDE) * step, False, False, False
+            for n in range(len(corners)):
+                sideways, depth = corners[n, axis], corners[n, 2]
+                past_low |= sideways > low * depth
+                before_high |= sideways < high * depth
+                ahead |= depth > _ZERO
+            reached[axis, strip] = past_low & before_high & ahead
+
+
+@partial(compiled, threaded=True)
 def draw(
-    stage: Stage, geom_group: Array, rows: Array, camera: int, pixels: Array, images: Array, geoms: Array, depths: Array
+    stage: Stage,
+    groups: Array,
+    rows: Array,
+    camera: int,
+    half_view: float,
+    images: Array,
+    geoms: Array,
+    depths: Array,
+    begun: Array,
+    backwards: bool,
 ) -> None:
-    """Fill images (n, P, 3), geom ids (n, P) and depths (n, P) for the rays `pixels` (3, P) of one camera."""
-    count = pixels.shape[1]
-    rays, beams = np.empty((3, count), _F), np.empty((3, count), _F)
-    light, reach, blocker = np.zeros(count, _F), np.empty(count, _F), np.empty(count, np.int32)
-    for n, row in enumerate(rows):
-        depth, hit, image = depths[n], geoms[n], images[n]
+    """Fill images (n, S, S, 3) and, unless they are empty, geom ids and depths (n, S, S). Geom 0 must be the floor.
+
+    `half_view` is half the picture's side at a depth of 1. Two threads may share the flags `begun` (n,) and work from
+    both ends. At worst they both draw the room where they meet, and write the same bytes.
+    """
+    size = images.shape[1]
+    strips, step = -(-size // _SIDE), _F(2 * half_view / size)
+    first = _F(step / 2 - half_view)
+    tile, colors = np.zeros(_TILE_SIZE, _F), np.empty(3 * _RAYS, np.uint8)
+    table, corners = np.empty((len(groups), _GEOM_SIZE), _F), np.empty((16, 3), _F)
+    seen, shaded = np.empty((len(groups), 2, strips), np.bool_), np.empty((len(groups), 2, strips), np.bool_)
+    for turn in range(len(rows)):
+        n = len(rows) - 1 - turn if backwards else turn
+        if begun[n]:
+            return
+        begun[n], row = True, rows[n]
         eye, lamp = _vector(stage.cam_xpos[row, camera]), _vector(stage.light_xpos[row, 0])
-        drawn = np.flatnonzero((geom_group < _HIDDEN_GROUP) & (stage.geom_rgba[row, :, 3] > 0))
-
-        u, v, w, rotation = pixels[0], pixels[1], pixels[2], _rows(stage.cam_xmat[row, camera])
-        for axis in range(3):
-            ray, towards = rays[axis], rotation[axis]
-            for i in range(count):
-                ray[i] = _dot(towards, (u[i], v[i], w[i]))
-        depth[:] = _FAR
-        _trace_geoms(stage, row, drawn, eye, rays, depth, hit)
-
-        for axis in range(3):
-            beam, ray, offset = beams[axis], rays[axis], eye[axis] - lamp[axis]
-            for i in range(count):
-                beam[i] = offset + depth[i] * ray[i]
-        reach[:] = _SHADOW_REACH
-        _trace_geoms(stage, row, drawn[stage.geom_type[row][drawn] != _PLANE], lamp, beams, reach, blocker)
-
-        for geom in drawn:
-            _face_lamp(stage, row, geom, lamp, beams, hit, light)
-        x, y, z = beams[0], beams[1], beams[2]
+        right, up, back = _columns(stage.cam_xmat[row, camera])
+        down, ahead, eye_to_lamp = _along(up, _F(-2), up), _along(back, _F(-2), back), _along(lamp, -_ONE, eye)
         strength, ambient = _F(stage.light_diffuse[row, 0, 0]), _F(stage.light_ambient[row, :, 0].sum())
-        for i in range(count):
-            cosine = max(light[i], _ZERO) / np.sqrt(x[i] * x[i] + y[i] * y[i] + z[i] * z[i])
-            light[i] = ambient + (strength * cosine if blocker[i] < 0 else _ZERO) if hit[i] >= 0 else _ZERO
+        drawn, image = _tabulate(stage, groups, row, eye, lamp, table), images[n].reshape(-1)
+        for g, geom in enumerate(drawn):
+            if geom[_KIND] == _PLANE:
+                seen[g], shaded[g] = True, False
+            else:
+                _bound(geom, drawn[0], (right, down, ahead), eye_to_lamp, corners)
+                _mark_strips(corners[:8], first, step, seen[g])
+                _mark_strips(corners, first, step, shaded[g])
 
-        albedo = stage.geom_rgba[row]
-        for i in range(count):
-            seen, level = np.uint32(max(hit[i], 0)), light[i] * _F(255)
-            for channel in range(3):
-                image[i, channel] = np.int32(min(albedo[seen, channel] * level, _F(255)) + _F(0.5))
+        for place in range(strips * strips):
+            y, x = divmod(place, strips)
+            top, left = y * _SIDE, x * _SIDE
+            height, width = min(_SIDE, size - top), min(_SIDE, size - left)
+            for i in range(_RAYS):
+                u, v = first + step * _F(np.int32(left + i % _SIDE)), first + step * _F(np.int32(top + i // _SIDE))
+                tile[_X + i], tile[_Y + i], tile[_Z + i] = _along(_along(ahead, u, right), v, down)
+                tile[_REACH + i], tile[_HIT + i] = _FAR, _NOTHING
+            for g in range(len(drawn)):
+                if seen[g, 0, x] and seen[g, 1, y]:
+                    _trace(tile, drawn[g], _EYE)
+            for line in range(height if len(geoms) else 0):
+                for column in range(width):
+                    geoms[n, top + line, left + column] = tile[_HIT + line * _SIDE + column]
+                    depths[n, top + line, left + column] = tile[_REACH + line * _SIDE + column]
+
+            # From here on, a ray runs from the lamp to what its pixel shows.
+            for i in range(_RAYS):
+                for axis in range(3):
+                    tile[axis * _RAYS + i] = tile[_REACH + i] * tile[axis * _RAYS + i] - eye_to_lamp[axis]
+                    tile[_RED + axis * _RAYS + i] = _ZERO
+            for g in range(len(drawn)):
+                if seen[g, 0, x] and seen[g, 1, y]:
+                    _paint(tile, drawn[g])
+            for i in range(_RAYS):
+                tile[_REACH + i], tile[_HIT + i] = _SHADOW_REACH, _NOTHING
+            for g in range(len(drawn)):
+                if shaded[g, 0, x] and shaded[g, 1, y]:
+                    _trace(tile, drawn[g], _LAMP)
+            _shade(tile, strength, ambient, colors)
+            for line in range(height):
+                source, target = np.uint64(3 * line * _SIDE), np.uint64(3 * ((top + line) * size + left))
+                for byte in range(np.uint64(3 * width)):
+                    image[target + byte] = colors[source + byte]

@@ -2,39 +2,46 @@
 
 import copy
 import os
+import threading
 import weakref
-from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.camera import Camera, pixel_rays
+from orsa_gym.camera import Camera, half_extent
 from orsa_gym.room.physics import Physics, Rows
 from orsa_gym.room.raycast_kernel import Stage, draw
+
+Images = NDArray[np.uint8]  # (n, S, S, 3)
 
 
 class Truth(NamedTuple):
     geoms: NDArray[np.int32]  # (n, S, S), -1 where nothing is seen
     depths: NDArray[np.float32]  # (n, S, S), metres along the camera's axis
 
-
-class Frames(NamedTuple):
-    images: NDArray[np.uint8]  # (n, S, S, 3)
-    truth: Truth | None
+    @classmethod
+    def blank(cls, count: int, size: int) -> "Truth":
+        return cls(np.empty((count, size, size), np.int32), np.empty((count, size, size), np.float32))
 
 
 class Renderer(Protocol):
     def __init__(self, physics: Physics) -> None: ...
-    def draw(self, rows: Rows, camera: int, size: int, *, truth: bool = False) -> Frames: ...
     def close(self) -> None: ...
+    def draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None = None) -> None:
+        """Fill `images`, and `truth` if it is given."""
+
+    def assist(self) -> None:
+        """From another thread, share a `draw` that is under way."""
 
 
-@lru_cache(maxsize=8)
-def _planar_rays(fovy_degrees: float, size: int) -> NDArray[np.float32]:
-    return np.ascontiguousarray(pixel_rays(Camera(fovy_degrees), size, size).T)
+def blank_images(count: int, size: int) -> Images:
+    return np.empty((count, size, size, 3), np.uint8)
+
+
+_NO_TRUTH = Truth.blank(0, 0)
 
 
 class RayCaster:
@@ -42,15 +49,24 @@ class RayCaster:
 
     def __init__(self, physics: Physics) -> None:
         batch = physics.batch
-        self._groups, self._fields_of_view = physics.model.geom_group, physics.model.cam_fovy
+        self._groups = physics.model.geom_group
+        self._half_views = [half_extent(Camera(fovy), 1, 1)[0] for fovy in physics.model.cam_fovy]
         self._stage = Stage(*(batch.bind(name) if "_x" in name else batch.expand(name) for name in Stage._fields))
+        self._under_way: tuple[Any, ...] | None = None
+        self._assistant = threading.Lock()
 
-    def draw(self, rows: Rows, camera: int, size: int, *, truth: bool = False) -> Frames:
-        shape, flat = (len(rows), size, size), (len(rows), size * size)
-        images, geoms, depths = np.empty((*flat, 3), np.uint8), np.empty(flat, np.int32), np.empty(flat, np.float32)
-        rays = _planar_rays(self._fields_of_view[camera], size)
-        draw(self._stage, self._groups, rows, camera, rays, images, geoms, depths)
-        return Frames(images.reshape(*shape, 3), Truth(geoms.reshape(shape), depths.reshape(shape)) if truth else None)
+    def draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None = None) -> None:
+        outputs = (images, *(truth or _NO_TRUTH), np.zeros(len(rows), bool))
+        self._under_way = work = (self._stage, self._groups, rows, camera, self._half_views[camera], *outputs)
+        draw(*work, False)
+        self._under_way = None
+        with self._assistant:  # waits for the room that it has in hand
+            pass
+
+    def assist(self) -> None:
+        with self._assistant:
+            if work := self._under_way:
+                draw(*work, True)
 
     def close(self) -> None:
         """Nothing is held."""
@@ -65,22 +81,23 @@ class MujocoRenderer:
         self._data = mujoco.MjData(self._model)
         self._by_size: dict[int, mujoco.Renderer] = {}
 
-    def draw(self, rows: Rows, camera: int, size: int, *, truth: bool = False) -> Frames:
-        renderer = self._open(size)
-        images, geoms, depths = [], [], []
-        for row in rows:
+    def draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None = None) -> None:
+        renderer = self._open(images.shape[1])
+        for n, row in enumerate(rows):
             self._batch.get_model(row, self._model)
             self._batch.get_data(row, self._data)
             mujoco.mj_fwdPosition(self._model, self._data)
             renderer.update_scene(self._data, camera)
-            images.append(renderer.render())
+            images[n] = renderer.render()
             if truth:
                 renderer.enable_segmentation_rendering()
-                geoms.append(renderer.render()[..., 0])
+                truth.geoms[n] = renderer.render()[..., 0]
                 renderer.enable_depth_rendering()
-                depths.append(renderer.render())
+                truth.depths[n] = renderer.render()
                 renderer.disable_depth_rendering()
-        return Frames(np.stack(images), Truth(np.stack(geoms), np.stack(depths)) if truth else None)
+
+    def assist(self) -> None:
+        """A context belongs to one thread."""
 
     def close(self) -> None:
         while self._by_size:

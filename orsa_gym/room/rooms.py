@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera
 from orsa_gym.room.physics import Physics, Rows
-from orsa_gym.room.renderers import RENDERERS, Truth
+from orsa_gym.room.renderers import RENDERERS, Images, Truth
 from orsa_gym.room.scene import COLORS, ROOM_HALF_WIDTH, SCENE_SEEDS, Scene, sample_scene, sample_stance
 from orsa_gym.room.settings import RoomSettings
+from orsa_gym.room.step_kernels import read_state
 from orsa_gym.room.tasks import GOAL_SIZE, State
 
 Arrays = dict[str, NDArray[Any]]
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 6}
 FORWARD, LEFT, RIGHT = range(3)
+_ACTIONS = {FORWARD, LEFT, RIGHT}
 
 COMMANDS = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
 _REWARD_PER_METRE, _STEP_COST, _FAILURE_COST = 0.1, 0.01, 0.3
@@ -70,11 +72,11 @@ class Rooms:
             if actions.shape != (*batch_shape, 2) or actions.dtype.kind not in "fiu" or not np.isfinite(actions).all():
                 raise OrsaError(f"Actions must be finite (forward, turn), of shape {(*batch_shape, 2)}: got {actions}.")
             return actions.astype(np.float64).clip(-1, 1).reshape(-1, 2)
-        if actions.shape != batch_shape or actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() > RIGHT:
+        if actions.shape != batch_shape or actions.dtype.kind not in "iu" or set(actions.ravel().tolist()) - _ACTIONS:
             raise OrsaError(
                 f"Actions must be 0 (forward), 1 (left) or 2 (right), of shape {batch_shape}: got {actions}."
             )
-        return COMMANDS[actions.reshape(-1)]
+        return COMMANDS.take(actions.ravel(), 0)
 
     def reset(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
         seeds = self.settings.scene_seeds or SCENE_SEEDS[self.settings.split]
@@ -93,37 +95,29 @@ class Rooms:
         """Put each agent at a random free place and heading."""
         stances = [sample_stance(self.scenes[row], rng) for row, rng in zip(rows.tolist(), rngs, strict=True)]
         self.physics.place(rows, np.array(stances))
-        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
+        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), 0, self._max_objects))))
 
     def step(self, rows: Rows, commands: NDArray[np.float64]) -> Transition:
         state = self._state(rows, self.physics.drive(rows, commands))
         succeeded, failed = self._task.outcome(state)
-        rewards = succeeded.astype(np.float64)
+        ended, rewards = succeeded | failed, succeeded.astype(np.float64)
         if self.settings.reward == "dense":
             distances = self._task.distance(state)
             rewards += _REWARD_PER_METRE * (self._distances[rows] - distances) - _STEP_COST - _FAILURE_COST * failed
             self._distances[rows] = distances
-        return Transition(rewards, succeeded | failed, succeeded)
+        return Transition(rewards, ended, succeeded)
 
-    def observe(self, rows: Rows) -> tuple[Arrays, Arrays]:
-        """Observations and infos, as fresh arrays."""
-        frames = self.renderer.draw(rows, self.camera_id, self.settings.image_size, truth=self.settings.ground_truth)
-        x, y, heading = self.physics.stances[rows].T
-        observations: Arrays = {
-            "agent": np.array([x, y, np.cos(heading), np.sin(heading)], np.float32).T.copy(),
-            "goal": self.goals[rows],
-            "image": frames.images,
-            "pose": self.physics.camera_poses(rows, self.camera_id),
-        }
+    def observe(self, rows: Rows, images: Images) -> tuple[Arrays, Arrays]:
+        """Draw into `images`. The other observations and the infos are fresh arrays."""
+        truth = Truth.blank(len(rows), self.settings.image_size) if self.settings.ground_truth else None
+        self.renderer.draw(rows, self.camera_id, images, truth)
+        agents, poses = self.physics.poses(rows, self.camera_id)
+        observations: Arrays = {"agent": agents, "goal": self.goals.take(rows, 0), "image": images, "pose": poses}
         infos: Arrays = {"scene_seed": self._scene_seeds[rows]}
-        if frames.truth is not None:
-            infos |= self._ground_truth(rows, frames.truth)
-        return observations, infos
+        return observations, infos | self._ground_truth(rows, truth) if truth else infos
 
-    def _state(self, rows: Rows, touched: NDArray[np.bool_]) -> State:
-        targets = self.targets[rows]
-        target_positions = self.physics.object_positions(rows)[np.arange(len(rows)), targets, :2]
-        return State(self.physics.stances[rows, :2], target_positions, targets, touched)
+    def _state(self, rows: Rows, contacts: NDArray[np.float64]) -> State:
+        return State(*read_state(self.physics.stances, self.physics.object_positions, rows, self.targets, contacts))
 
     def _ground_truth(self, rows: Rows, truth: Truth) -> Arrays:
         colors, shapes = np.full((2, len(rows), self._max_objects), -1)
@@ -136,7 +130,7 @@ class Rooms:
             "depth": truth.depths,
             "target": self.targets[rows],
             "object_present": present,
-            "object_positions": np.where(present[..., None], self.physics.object_positions(rows), 0).astype(np.float32),
+            "object_positions": np.where(present[..., None], self.physics.object_positions[rows], 0).astype(np.float32),
             "object_colors": colors,
             "object_shapes": shapes,
         }

@@ -58,28 +58,36 @@ class Scene:
 def sample_scene(seed: int, fewest: int, most: int) -> Scene:
     rng = np.random.default_rng(seed)
     count = int(rng.integers(fewest, most + 1))
-    half_sizes = rng.uniform(0.28, 0.42, count)
+    half_sizes = 0.28 + (0.42 - 0.28) * rng.random(count)
     return Scene(
         seed=seed,
-        positions=np.column_stack([_spread_out(rng, count), half_sizes]),
+        positions=np.array([(*point, z) for point, z in zip(_spread_out(rng, count), half_sizes, strict=True)]),
         half_sizes=half_sizes,
-        yaws=rng.uniform(0, math.pi / 2, count),
-        colors=np.resize(rng.permutation(len(COLORS)), count),
+        yaws=math.pi / 2 * rng.random(count),
+        colors=rng.permutation(len(COLORS)).take(range(count), mode="wrap"),
         shapes=rng.integers(len(SHAPES), size=count),
-        lamp_position=(rng.uniform(-2.8, 2.8), rng.uniform(-2.8, 2.8), _LAMP_HEIGHT),
-        lamp_strength=rng.uniform(0.45, 0.95),
-        ambient=rng.uniform(0.22, 0.42),
-        floor_brightness=rng.uniform(0.4, 0.8),
-        wall_brightness=rng.uniform(0.5, 0.95),
+        lamp_position=(_uniform(rng, -2.8, 2.8), _uniform(rng, -2.8, 2.8), _LAMP_HEIGHT),
+        lamp_strength=_uniform(rng, 0.45, 0.95),
+        ambient=_uniform(rng, 0.22, 0.42),
+        floor_brightness=_uniform(rng, 0.4, 0.8),
+        wall_brightness=_uniform(rng, 0.5, 0.95),
     )
 
 
 def sample_stance(scene: Scene, rng: np.random.Generator) -> tuple[float, float, float]:
     """An x, y and heading for the agent, clear of every object."""
+    objects = list(zip(scene.positions[:, :2].tolist(), scene.half_sizes.tolist(), strict=True))
     while True:
-        point = rng.uniform(-_START_HALF_WIDTH, _START_HALF_WIDTH, 2)
-        if scene.clearance(point).min() > _START_CLEARANCE:
-            return point[0], point[1], rng.uniform(-math.pi, math.pi)
+        point = [_uniform(rng, -_START_HALF_WIDTH, _START_HALF_WIDTH) for _ in range(2)]
+        # Circles within and around the footprints settle most points without the exact distance.
+        gaps = [(math.dist(point, centre) - _START_CLEARANCE) / half_size for centre, half_size in objects]
+        if min(gaps) > math.sqrt(2) or (min(gaps) > 1 and scene.clearance(np.array(point)).min() > _START_CLEARANCE):
+            return point[0], point[1], _uniform(rng, -math.pi, math.pi)
+
+
+def _uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """Several times faster than `rng.uniform`."""
+    return low + (high - low) * rng.random()
 
 
 def _spread_out(rng: np.random.Generator, count: int) -> list[tuple[float, float]]:

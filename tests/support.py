@@ -2,6 +2,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import torch
 from scipy.spatial.transform import Rotation
 
 from orsa_gym._envs import is_room
@@ -17,6 +18,13 @@ def rotation(poses):
 
 def stacked(dataset, name, count):
     return np.stack([episode[name] for episode in dataset[:count]])
+
+
+def observe_all(model, images, poses, memory=None, **options):
+    with torch.no_grad():
+        for view in range(images.shape[1]):
+            memory = model.observe(images[:, view], poses[:, view], memory, **options)
+    return memory
 
 
 def contents(folder):

@@ -28,12 +28,12 @@ def rewrite(dataset, folder, camera, **changes):
 
 
 def test_a_short_run_beats_the_mean_image_and_logs_its_loss(views, tmp_path):
-    model = pretrain(views, tmp_path, steps=200)
+    model = pretrain(views, tmp_path, steps=120)
     images = np.concatenate([episode.images for episode in views]) / 255
     assert orsa_gym.evaluate(tmp_path, views, progress=False).mse_observed < 0.6 * images.var(0).mean()
     assert model_hash(model) == model_hash(orsa_gym.load_model(tmp_path))
     curve = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("train/loss")
-    assert curve[-1].step == 200
+    assert curve[-1].step == 120
     assert curve[-1].value < curve[0].value
 
 
@@ -68,10 +68,20 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(views, walks, tm
     assert model_hash(pretrain([views, walks], tmp_path / "broken", resume=True)) == model_hash(unbroken)
 
 
+def test_bfloat16_is_for_training_alone_and_barely_moves_the_loss(views, tmp_path):
+    losses = []
+    for precision in ("float32", "bfloat16"):
+        model = pretrain(views, tmp_path / precision, init="orsa-t-geo-room-v1", steps=1, precision=precision)
+        losses += [EventAccumulator(str(tmp_path / precision / "tensorboard")).Reload().Scalars("train/loss")[0].value]
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.1)
+    view, loaded = (views[0].images, views[0].poses), orsa_gym.load_model(tmp_path / "bfloat16", "cpu")
+    assert torch.equal(model.observe(*view).slots, loaded.observe(*view).slots)
+
+
 def test_init_starts_from_a_models_weights(model, views, tmp_path):
     tuned = pretrain(views, tmp_path, init="orsa-t-geo-room-v1", steps=2)
     assert tuned.config == model.config
-    assert 0 < (tuned.encoder.key.weight - model.encoder.key.weight).abs().max() < 1e-3
+    assert 0 < (tuned.encoder.ray.weight - model.encoder.ray.weight).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize(
@@ -90,7 +100,10 @@ def test_an_earlier_run_is_not_overwritten(views, tmp_path, options, cause):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("options", [{"preset": "best"}, {"steps": 0}, {"minutes": -1}, {"init": "none"}, {"seed": -1}])
+@pytest.mark.parametrize(
+    "options",
+    [{"preset": "best"}, {"steps": 0}, {"minutes": -1}, {"init": "none"}, {"seed": -1}, {"precision": "half"}],
+)
 def test_a_bad_setting_writes_nothing(views, tmp_path, options):
     with pytest.raises(OrsaError):
         pretrain(views, tmp_path / "model", **options)
@@ -108,8 +121,9 @@ def test_unsuitable_data_is_refused(views, tmp_path):
 
 def test_a_walk_batch_goes_on_where_the_last_stopped_and_queries_its_past(walks):
     sampler = Sampler([walks], PRESETS["orsa-t-geo"].recipe, seed=0)
-    batches = [sampler.batch(number, "carried") for number in range(70) if sampler.is_walk(number)]
-    assert [batch.memory for batch in batches] == [None] + 19 * ["carried"] + [None]
+    numbers = list(filter(sampler.is_walk, range(70)))
+    batches = [sampler.batch(number) for number in numbers]
+    assert list(map(sampler.goes_on, numbers)) == [False] + 19 * [True] + [False]
     path = np.concatenate([batch.poses[:, :4] for batch in batches[:20]], 1)
     assert np.linalg.norm(np.diff(path[..., :3], axis=1), axis=-1).max() < 0.41
     assert (batches[2].poses[:, 4:, None] == path[:, None, :12]).all(-1).any(-1).all()

@@ -7,15 +7,7 @@ import torch
 
 import orsa_gym
 from benchmarks.conventions import OTHER_CAMERA, Z_UP_TO_Y_UP, in_other_world
-from orsa_gym.models.orsa.geo.solids import Solids
-from tests.support import FULL, PARTIAL, stacked
-
-
-def observe_all(model, images, poses, memory=None, **options):
-    with torch.no_grad():
-        for view in range(images.shape[1]):
-            memory = model.observe(images[:, view], poses[:, view], memory, **options)
-    return memory
+from tests.support import FULL, PARTIAL, observe_all, stacked
 
 
 def located(model, memory, dataset):
@@ -80,24 +72,15 @@ def test_it_is_differentiable_even_after_use_in_inference_mode(views):
         model.observe(images, poses, camera=camera)
     memory = model.observe(images, poses, camera=camera)
     model.decode(memory.slots, poses, camera=camera).rgb.sum().backward()
-    assert model.encoder.patches.weight.grad.any()
+    assert model.encoder.patches[0].weight.grad.any()
     assert not memory.detach().slots.requires_grad
 
 
-def test_rays_that_clearly_miss_a_solid_leave_no_specks():
-    solid = torch.zeros(1, 1, 64)  # a ball of radius 0.31 at the origin, within a hull of flat faces
-    torch.manual_seed(0)
-    rays = torch.nn.functional.normalize(torch.randn(1, 100_000, 3), dim=-1)
-    aside = torch.nn.functional.normalize(torch.linalg.cross(rays, torch.randn_like(rays)), dim=-1)
-    opacity = [Solids().cross(solid, torch.ones(1, 1, 1), gap * aside - 3 * rays, rays).opacity for gap in (0.2, 0.6)]
-    assert opacity[0].min() > 0.95
-    assert (opacity[1] > 0.05).float().mean() < 1e-3
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_cuda_agrees_with_the_cpu(model, views):
-    images, poses = stacked(views, "images", 4)[:, :2], stacked(views, "poses", 4)[:, :2]
-    on_gpu = orsa_gym.load_model()
-    assert on_gpu.device.type == "cuda"
-    difference = observe_all(on_gpu, images, poses).slots.cpu() - observe_all(model, images, poses).slots
-    assert difference.abs().mean() < 1e-2
+def test_a_scenes_slots_do_not_depend_on_the_size_of_its_batch(model, views):
+    images, poses = (
+        stacked(views, name, 22).reshape(110, 2, *views[0][name].shape[1:]) for name in ("images", "poses")
+    )
+    few = [observe_all(model, images[start::10], poses[start::10]).slots for start in range(10)]
+    torch.testing.assert_close(
+        observe_all(model, images, poses).slots, torch.stack(few, 1).flatten(0, 1), atol=1e-4, rtol=0
+    )

@@ -4,6 +4,7 @@ Each imports its job when it runs, so that `--help` does not wait for torch.
 """
 
 import json as json_module
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,7 @@ def pretrain(
     resume: bool = False,
     init: str | None = None,
     device: str = "auto",
+    precision: str = "auto",
 ) -> None:
     """Fit a model to logged images and poses.
 
@@ -102,11 +104,22 @@ def pretrain(
         resume: Go on from the checkpoint in the folder.
         init: Start from the weights of this shipped model or folder.
         device: auto, cpu or cuda.
+        precision: auto, float32, or bfloat16 for the convolutions.
     """
     model = orsa_gym.pretrain(
-        data, out, preset=preset, minutes=minutes, steps=steps, seed=seed, resume=resume, init=init, device=device
+        data,
+        out,
+        preset=preset,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        resume=resume,
+        init=init,
+        device=device,
+        precision=precision,
     )
-    print(f"Trained {model.config.preset} for {model.made_with['spent']['steps']:,} steps. The model is in {out}")
+    if os.environ.get("RANK", "0") == "0":
+        print(f"Trained {model.config.preset} for {model.made_with['spent']['steps']:,} steps. The model is in {out}")
 
 
 def evaluate(model: str, data: Path, /, *, sheet: Path | None = None, json: bool = False, device: str = "auto") -> None:

@@ -1,5 +1,6 @@
 """What every model offers: observe views, decode slots, give a loss, be saved."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike
 from orsa_gym.camera import Camera, check_poses
+from orsa_gym.models.devices import keep_freed_memory, upload
 from orsa_gym.models.frame import SceneFrame, Viewpoints
 from orsa_gym.models.repeats import FINGERPRINT_SIZE, fingerprint, is_repeat
 from orsa_gym.models.weights import check_replaceable, write_weights
@@ -22,6 +24,8 @@ Array = Tensor | NDArray[Any]
 
 MAX_SLOTS = 64
 MAX_IMAGE_SIDE = 1024
+
+_CPU_PIXELS_AT_ONCE = 2**18 + 2**17  # more would push the layers' outputs out of the cache
 
 
 class Memory(NamedTuple):
@@ -35,6 +39,9 @@ class Memory(NamedTuple):
     def detach(self) -> "Memory":
         """The same memory, cut from the autograd graph."""
         return Memory(*(part.detach() for part in self))
+
+    def select(self, rows: Tensor | slice) -> "Memory":
+        return Memory(*(part[rows] for part in self))
 
 
 class Views(NamedTuple):
@@ -92,6 +99,7 @@ class SlotModel(nn.Module, ABC):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        keep_freed_memory()
         self.config = config
         self.made_with: dict[str, Any] = {}
 
@@ -125,17 +133,18 @@ class SlotModel(nn.Module, ABC):
         camera: Camera | None = None,
     ) -> Memory:
         """Fold in one view of each of B scenes: uint8 (B, H, W, 3) and (B, 7). `reset` (B,) marks rows to forget."""
-        pixels = self._pixels(images, "B")
-        viewpoints = self._viewpoints(poses, pixels.shape[:1], camera)
-        before = self._recall(memory, len(pixels), reset)
-        history, filled = self._observe(pixels, viewpoints, before.history, before.filled)
-        view = fingerprint(pixels, viewpoints)
-        if self.ignores_repeats:
-            repeated = is_repeat(view, before.last_view) & (before.filled > 0)
-            history = torch.where(repeated[:, None, None, None], before.history, history)
-            filled = torch.where(repeated, before.filled, filled)
-            view = torch.where(repeated[:, None], before.last_view, view)
-        return self._memory(history, filled, view, viewpoints.camera)
+        images = self._images(images, "B")
+        viewpoints = self._viewpoints(poses, images.shape[:1], camera)
+        before = self._recall(memory, len(images), reset)
+        pieces = math.ceil(images[..., 0].numel() / _CPU_PIXELS_AT_ONCE) if images.is_cpu else 1
+        if pieces == 1:
+            return self._fold_in(images, viewpoints, before)
+        size = math.ceil(len(images) / pieces)
+        parts = [
+            self._fold_in(images[rows], viewpoints.select(rows), before.select(rows))
+            for rows in (slice(start, start + size) for start in range(0, len(images), size))
+        ]
+        return Memory(*map(torch.cat, zip(*parts, strict=True)))
 
     def decode(
         self, slots: Array, poses: Array, size: int | tuple[int, int] | None = None, *, camera: Camera | None = None
@@ -161,15 +170,17 @@ class SlotModel(nn.Module, ABC):
         """The training loss, a scalar. A mapping with the fields of `Batch` works too."""
         return self(Batch(**batch) if isinstance(batch, Mapping) else batch, camera)[0]
 
-    def forward(self, batch: Batch, camera: Camera | None = None) -> tuple[Tensor, Memory]:
+    def forward(
+        self, batch: Batch, camera: Camera | None = None, rng: Generator | None = None
+    ) -> tuple[Tensor, Memory]:
         """The loss, and the memory after the observed views."""
-        pixels = self._pixels(batch.images, "B", "V")
+        pixels = _to_unit_range(self._images(batch.images, "B", "V"))
         scenes, views = pixels.shape[:2]
         observed = (views + 1) // 2 if batch.observed is None else batch.observed
         check_integer("observed", observed, 1, views)
         viewpoints = self._viewpoints(batch.poses, (scenes, views), camera)
         before = self._recall(batch.memory, scenes, None)
-        loss, history, filled = self._loss(pixels, viewpoints, observed, before.history, before.filled)
+        loss, history, filled = self._loss(pixels, viewpoints, observed, before, rng)
         return loss, self._memory(history, filled, torch.zeros_like(before.last_view), viewpoints.camera)
 
     def save(self, folder: PathLike) -> None:
@@ -195,24 +206,32 @@ class SlotModel(nn.Module, ABC):
 
     @abstractmethod
     def _loss(
-        self, pixels: Tensor, viewpoints: Viewpoints, observed: int, history: Tensor, filled: Tensor
+        self, pixels: Tensor, viewpoints: Viewpoints, observed: int, before: Memory, rng: Generator | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The loss on views (B, V, H, W, 3) with B * V viewpoints, then the new history and its count."""
 
-    def _tensor(self, values: Array) -> Tensor:
-        if not isinstance(values, Tensor):
-            # Torch takes neither read-only arrays nor negative strides, which flipped images have.
-            values = torch.from_numpy(np.array(values, order="C"))
-        return values.to(self.device)
+    def _fold_in(self, images: Tensor, viewpoints: Viewpoints, before: Memory) -> Memory:
+        pixels = _to_unit_range(images)
+        history, filled = self._observe(pixels, viewpoints, before.history, before.filled)
+        view = fingerprint(pixels, viewpoints)
+        if self.ignores_repeats:
+            repeated = is_repeat(view, before.last_view) & (before.filled > 0)
+            history = torch.where(repeated[:, None, None, None], before.history, history)
+            filled = torch.where(repeated, before.filled, filled)
+            view = torch.where(repeated[:, None], before.last_view, view)
+        return self._memory(history, filled, view, viewpoints.camera)
 
-    def _pixels(self, images: Array, *axes: str) -> Tensor:
+    def _tensor(self, values: Array) -> Tensor:
+        return values.to(self.device) if isinstance(values, Tensor) else upload(values, self.device)
+
+    def _images(self, images: Array, *axes: str) -> Tensor:
         images, expected = self._tensor(images), (*self.config.image_size, 3)
         if images.dtype != torch.uint8 or images.shape[len(axes) :] != expected or not len(images):
             raise OrsaError(
                 f"This model takes uint8 images of shape ({', '.join(map(str, axes + expected))}), "
                 f"not {str(images.dtype).removeprefix('torch.')} of shape {tuple(images.shape)}."
             )
-        return images / 255
+        return images
 
     def _viewpoints(self, poses: Array, leading: tuple[int, ...], camera: Camera | None) -> Viewpoints:
         values = poses.detach().float().cpu().numpy() if isinstance(poses, Tensor) else np.asarray(poses, np.float32)
@@ -238,6 +257,10 @@ class SlotModel(nn.Module, ABC):
         slots = history[:, -1]
         positions = self.config.frame.to_world(slots[..., :3], camera) if self.has_positions else slots[..., :3]
         return Memory(torch.cat([positions, slots[..., 3:]], -1), history, filled, last_view)
+
+
+def _to_unit_range(images: Tensor) -> Tensor:
+    return images.float().mul_(1 / 255)
 
 
 def write_model(model: SlotModel, folder: Path) -> None:

@@ -1,6 +1,10 @@
-"""Choosing where a model runs."""
+"""Choosing where a model runs, and getting arrays there."""
 
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
 
@@ -20,3 +24,25 @@ def resolve_device(device: Device) -> torch.device:
         if here is None or here.type != resolved.type or (resolved.index or 0) >= torch.accelerator.device_count():
             raise OrsaError(f"The device {str(device)!r} is not available on this machine: use 'auto' or 'cpu'.")
     return resolved
+
+
+def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """An array as a tensor of the same dtype. It goes to a GPU through pinned memory, so the host does not wait."""
+    # Torch takes neither read-only arrays nor negative strides, which flipped images have.
+    tensor = torch.from_numpy(np.require(values, requirements="CWE"))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bfloat16 itself. Emulating it is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning a step's temporaries to the system, only to fault them in again at the next step.
+
+    It keeps twice the size of the largest block yet freed, up to 32 MB (see mallopt(3)). This one is never touched.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")

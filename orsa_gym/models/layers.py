@@ -2,7 +2,26 @@
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+
+
+class Heavy(nn.Sequential):
+    """Layers with most of a model's arithmetic and none of its geometry, so that training may run them in bfloat16."""
+
+    in_bfloat16 = False
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self.in_bfloat16:
+            return super().forward(inputs)
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            return super().forward(inputs).float()
+
+
+def use_bfloat16(model: nn.Module, enabled: bool) -> None:
+    for module in model.modules():
+        if isinstance(module, Heavy):
+            module.in_bfloat16 = enabled
 
 
 def mlp(*sizes: int, start_at_zero: bool = False) -> nn.Sequential:

@@ -22,6 +22,7 @@ class Recipe:
     warmup_steps: int
     decay_share: float  # the last part of the run, over which the rate falls to zero
     max_gradient_norm: float
+    small_operations: bool  # on a CPU, two processes then beat threads, and bfloat16 saves nothing
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,17 @@ _GEO = Preset(
     GeoOrsa,
     Recipe(
         steps=4_000,
-        batch_size=8,
+        batch_size=12,
         accumulate=1,
         observed=(1, 5),
         queried=3,
-        walk_share=0.3,
-        learning_rate=1.5e-3,
+        walk_share=0.2,
+        learning_rate=3.5e-3,
         muon=True,
         warmup_steps=100,
-        decay_share=0.4,
+        decay_share=0.8,
         max_gradient_norm=0.1,
+        small_operations=True,
     ),
 )
 _PAPER = Preset(
@@ -61,6 +63,7 @@ _PAPER = Preset(
         warmup_steps=10_000,
         decay_share=0.0,
         max_gradient_norm=5.0,
+        small_operations=False,
     ),
     {"window": 6, "width": 64},
 )

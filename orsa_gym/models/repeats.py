@@ -18,7 +18,7 @@ FINGERPRINT_SIZE = 3 * _THUMBNAIL**2 + 12
 
 def fingerprint(pixels: Tensor, viewpoints: Viewpoints) -> Tensor:
     """A thumbnail of images (B, H, W, 3) and their viewpoints, (B, F), each in units of its tolerance."""
-    thumbnail = functional.adaptive_avg_pool2d(pixels.permute(0, 3, 1, 2), _THUMBNAIL).flatten(1)
+    thumbnail = functional.interpolate(pixels.permute(0, 3, 1, 2), _THUMBNAIL, mode="nearest-exact").flatten(1)
     return torch.cat([thumbnail / _PIXEL_TOLERANCE, viewpoints.vectors().detach() / _POSE_TOLERANCE], 1)
 
 

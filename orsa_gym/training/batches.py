@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym.data.dataset import Dataset, Episode
-from orsa_gym.models.base import Batch, Memory
+from orsa_gym.models.base import Batch
 from orsa_gym.models.presets import Recipe
 
 _PAPER_VIEWS = 10
@@ -21,8 +21,8 @@ class Sampler:
     Every episode is equally likely, whichever dataset it is in.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], recipe: Recipe, seed: int, process: int = 0) -> None:
-        self._recipe, self._key = recipe, (seed, process)
+    def __init__(self, datasets: Sequence[Dataset], recipe: Recipe, seed: int, lane: int = 0) -> None:
+        self._recipe, self._seed, self._key = recipe, seed, (seed, lane)
         self._episodes = [episode for dataset in datasets for episode in dataset]
         self._walks = [episode for dataset in datasets if dataset.consecutive for episode in dataset]
         self._walk_share = recipe.walk_share if self._walks else 0.0
@@ -30,13 +30,17 @@ class Sampler:
     def is_walk(self, number: int) -> bool:
         return self._walks_before(number + 1) > self._walks_before(number)
 
-    def batch(self, number: int, carried: Memory | None) -> Batch:
-        """`carried` is the memory after the latest walk batch."""
+    def goes_on(self, number: int) -> bool:
+        """Whether this batch starts from the memory that the latest walk batch left."""
+        return self.is_walk(number) and self._walks_before(number) % _BATCHES_PER_WALK > 0
+
+    def batch(self, number: int) -> Batch:
         rng = np.random.default_rng([*self._key, 0, number])
         if self.is_walk(number):
-            return self._walk_batch(self._walks_before(number), carried, rng)
+            return self._walk_batch(self._walks_before(number), rng)
         fewest, most = self._recipe.observed
-        observed = int(rng.integers(fewest, most + 1))
+        # Every lane shows the same number of views, so that none waits for another.
+        observed = int(np.random.default_rng([self._seed, 0, 2, number]).integers(fewest, most + 1))
         views = observed + self._recipe.queried if self._recipe.queried else _PAPER_VIEWS
         episodes = self._choose(self._episodes, rng)
         return _read(episodes, [np.resize(rng.permutation(len(episode)), views) for episode in episodes], observed)
@@ -47,14 +51,14 @@ class Sampler:
     def _choose(self, episodes: list[Episode], rng: np.random.Generator) -> list[Episode]:
         return [episodes[index] for index in rng.integers(len(episodes), size=self._recipe.batch_size)]
 
-    def _walk_batch(self, number: int, carried: Memory | None, rng: np.random.Generator) -> Batch:
+    def _walk_batch(self, number: int, rng: np.random.Generator) -> Batch:
         walk, part = divmod(number, _BATCHES_PER_WALK)
         walk_rng = np.random.default_rng([*self._key, 1, walk])
         episodes, frames = self._choose(self._walks, walk_rng), []
         for episode in episodes:
             so_far = _path(len(episode), walk_rng)[: (part + 1) * _WALK_VIEWS]
             frames.append(np.concatenate([so_far[-_WALK_VIEWS:], rng.choice(so_far, self._recipe.queried or 1)]))
-        return _read(episodes, frames, _WALK_VIEWS)._replace(memory=carried if part else None)
+        return _read(episodes, frames, _WALK_VIEWS)
 
 
 def _path(length: int, rng: np.random.Generator) -> NDArray[np.int64]:

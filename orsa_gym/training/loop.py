@@ -3,28 +3,26 @@
 import math
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch.utils.tensorboard import SummaryWriter
 
-from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike, check_vacant, is_vacant, reading, versions
 from orsa_gym._progress import progress_bar
 from orsa_gym.data.dataset import Dataset, load_dataset, posed_camera
 from orsa_gym.models.base import ModelConfig, SlotModel, write_model
-from orsa_gym.models.devices import Device, resolve_device
+from orsa_gym.models.devices import Device, has_fast_bfloat16, resolve_device
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.loading import load_model
 from orsa_gym.models.presets import DEFAULT_PRESET, Recipe, find_preset, new_model
 from orsa_gym.models.seeding import seeded
-from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
 from orsa_gym.training.optimizer import learning_rate
 from orsa_gym.training.trainer import Trainer
@@ -59,6 +57,7 @@ def pretrain(
     resume: bool = False,
     init: PathLike | None = None,
     device: Device = "auto",
+    precision: str = "auto",
     progress: bool = True,
 ) -> SlotModel:
     """Train on one or more datasets, keep the model in the folder `out`, and return it.
@@ -69,8 +68,10 @@ def pretrain(
         seed: 0 by default.
         resume: Go on from the checkpoint in `out`, if there is one, with that run's settings.
         init: A shipped name or a folder to take starting weights from.
+        precision: "float32", or "bfloat16" for the convolutions. "auto" takes whichever suits the hardware.
     """
     out, target = Path(out), resolve_device(device)
+    check_choice("precision", precision, ("auto", "float32", "bfloat16"))
     if target.index:
         raise OrsaError(f"Accelerate picks the GPU: set CUDA_VISIBLE_DEVICES={target.index} to choose it.")
     datasets = _open_datasets(data)
@@ -79,28 +80,20 @@ def pretrain(
     _check_numbers(given)
     given["data"] = [{"episodes": len(dataset), **dataset.made_with} for dataset in datasets]
 
-    with seeded(given.get("seed", 0)), _denormals_flushed():
+    with seeded(given.get("seed", 0)):
         checkpoint = Checkpoint.read(out) if resume and not is_vacant(out) else None
         run, model = _reopen(checkpoint, given, out) if checkpoint else _begin(datasets, given, out)
         recipe = find_preset(run.preset).recipe
-        accelerator = Accelerator(cpu=target.type == "cpu")
-        sampler = Sampler(datasets, recipe, run.seed, accelerator.process_index)
-        trainer = Trainer(model, recipe, sampler, accelerator, run.seed)
-        if checkpoint:
-            trainer.restore(checkpoint)
-        _train(trainer, run, recipe, accelerator, out, checkpoint.notes["seconds"] if checkpoint else 0.0, progress)
-    model.zero_grad()
+        # The buffers are constants, so DDP need not send them at every step.
+        handlers = [DistributedDataParallelKwargs(broadcast_buffers=False)]
+        accelerator = Accelerator(cpu=target.type == "cpu", mixed_precision="no", kwargs_handlers=handlers)
+        pays = has_fast_bfloat16(target) and not (target.type == "cpu" and recipe.small_operations)
+        bfloat16 = pays if precision == "auto" else precision == "bfloat16"
+        with Trainer(model, recipe, datasets, accelerator, run.seed, bfloat16) as trainer:
+            if checkpoint:
+                trainer.restore(checkpoint)
+            _train(trainer, run, recipe, accelerator, out, checkpoint.notes["seconds"] if checkpoint else 0.0, progress)
     return model.eval()
-
-
-@contextmanager
-def _denormals_flushed() -> Iterator[None]:
-    """The decoder's sharp softmaxes make denormal numbers, on which some processors are very slow."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
 
 
 def _open_datasets(data: PathLike | Dataset | Sequence[PathLike | Dataset]) -> list[Dataset]:
@@ -166,6 +159,7 @@ def _train(
     def save() -> None:
         if main:
             spent = {"steps": trainer.steps, "seconds": round(seconds, 1), "processes": accelerator.num_processes}
+            spent["bfloat16"] = trainer.bfloat16
             model.made_with = {**asdict(run), "spent": spent, "recipe": asdict(recipe), "versions": versions("torch")}
             trainer.checkpoint({"run": asdict(run), "model": asdict(model.config), "seconds": seconds}).write(out)
             write_model(model, out)
@@ -192,3 +186,4 @@ def _train(
                 saved_at = seconds
     if curves:
         curves.close()
+    accelerator.wait_for_everyone()  # so that each finds the model written

@@ -1,59 +1,101 @@
 """A model under training, and all that changes from one step to the next."""
 
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Self
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 
 from orsa_gym._errors import OrsaError
+from orsa_gym.data.dataset import Dataset
 from orsa_gym.models.base import Memory, SlotModel
+from orsa_gym.models.layers import use_bfloat16
 from orsa_gym.models.presets import Recipe
-from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
+from orsa_gym.training.helper import Helper
+from orsa_gym.training.lane import Lane, LanePlan
 from orsa_gym.training.optimizer import make_optimizers
 
 
 class Trainer:
-    def __init__(self, model: SlotModel, recipe: Recipe, sampler: Sampler, accelerator: Accelerator, seed: int) -> None:
-        self.model, self.steps = model, 0
-        self._recipe, self._sampler, self._accelerator, self._seed = recipe, sampler, accelerator, seed
-        self._prepared = accelerator.prepare(model.to(accelerator.device).train())
-        self._optimizers = make_optimizers(model, recipe)
-        self._carried: Memory | None = None
+    """Take steps within `with`, which sets torch up for them and puts it back afterwards."""
+
+    def __init__(
+        self,
+        model: SlotModel,
+        recipe: Recipe,
+        datasets: Sequence[Dataset],
+        accelerator: Accelerator,
+        seed: int,
+        bfloat16: bool,
+    ) -> None:
+        self.model, self.steps, self.bfloat16 = model, 0, bfloat16
+        self._recipe, self._accelerator = recipe, accelerator
+        prepared = accelerator.prepare(model.to(accelerator.device).train())
+        self._weights, self._optimizers = list(model.parameters()), make_optimizers(model, recipe)
+        alone_on_a_cpu = model.device.type == "cpu" and accelerator.num_processes == 1
+        count = 2 if recipe.small_operations and alone_on_a_cpu else 1
+        self._plans = [LanePlan(datasets, recipe, seed, accelerator.process_index + n, count) for n in range(count)]
+        self._lanes = [Lane(prepared, plan) for plan in self._plans]
+        self._carried: list[Memory | None] = [None] * count
+        self._helper: Helper | None = None
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        use_bfloat16(self.model, self.bfloat16)
+        self._undo.callback(use_bfloat16, self.model, False)
+        # The decoder's sharp softmaxes make denormal numbers, on which some processors are very slow.
+        torch.set_flush_denormal(True)
+        self._undo.callback(torch.set_flush_denormal, False)
+        if len(self._lanes) == 2 and (threads := torch.get_num_threads()) > 1:
+            torch.set_num_threads(threads // 2)
+            self._undo.callback(torch.set_num_threads, threads)
+            self._helper = Helper(self.model, self._plans[1])
+            self._undo.callback(self._helper.close)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+        self.model.zero_grad()
 
     def step(self, rate: float) -> float:
         """Take one optimiser step, and return its loss."""
-        key = [self._seed, self._accelerator.process_index, self.steps]
-        torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
         self.model.zero_grad()
-        passes, total = self._recipe.accumulate, 0.0
-        for number in range(self.steps * passes, (self.steps + 1) * passes):
-            loss, memory = self._prepared(self._sampler.batch(number, self._carried))
-            self._accelerator.backward(loss / passes)
-            total += loss.item() / passes
-            if self._sampler.is_walk(number):
-                self._carried = memory.detach()
-        if not torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._recipe.max_gradient_norm).isfinite():
+        answer = self._helper.ask(self.steps, self._carried[1]) if self._helper else lambda: None
+        shares = [self._lanes[0].run(self.steps, self._carried[0])]
+        self._lanes[0].read_ahead(self.steps + 1)
+        if len(self._lanes) == 2:
+            shares.append(answer() or self._lanes[1].run(self.steps, self._carried[1]))
+
+        gradient = sum((share.gradient for share in shares[1:]), shares[0].gradient)
+        if not (norm := gradient.norm()).isfinite():
             raise OrsaError(f"The gradient is not finite at step {self.steps + 1}. The last checkpoint is untouched.")
+        gradient *= (self._recipe.max_gradient_norm / norm).clamp(max=1)
+        for weight, part in zip(self._weights, gradient.split([w.numel() for w in self._weights]), strict=True):
+            weight.grad = part.view_as(weight)
         for optimizer in self._optimizers:
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
-        self.steps += 1
-        return total
+        self.steps, self._carried = self.steps + 1, [share.carried for share in shares]
+        return sum(share.loss.item() for share in shares)
 
     def checkpoint(self, notes: dict[str, Any]) -> Checkpoint:
-        optimizers = {f"optimizer{n}": optimizer_tensors(optimizer) for n, optimizer in enumerate(self._optimizers)}
-        carried = self._carried._asdict() if self._carried else {}
-        return Checkpoint.of(
-            {**notes, "steps": self.steps}, model=self.model.state_dict(), carried=carried, **optimizers
-        )
+        groups = {f"optimizer{n}": optimizer_tensors(optimizer) for n, optimizer in enumerate(self._optimizers)}
+        for plan, carried in zip(self._plans, self._carried, strict=True):
+            groups[_walkers(plan)] = carried._asdict() if carried else {}
+        return Checkpoint.of({**notes, "steps": self.steps}, model=self.model.state_dict(), **groups)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.steps = checkpoint.notes["steps"]
         self.model.load_state_dict(checkpoint.group("model"))
         for n, optimizer in enumerate(self._optimizers):
             restore_optimizer(optimizer, checkpoint.group(f"optimizer{n}"))
-        # Only the main process's walkers are saved. The others finish their walks from an empty memory.
-        if self._accelerator.is_main_process and (carried := checkpoint.group("carried")):
-            self._carried = Memory(**{name: part.to(self.model.device) for name, part in carried.items()})
+        # Only the main process's walkers are saved. Any others finish their walks from an empty memory.
+        for n, plan in enumerate(self._plans):
+            if carried := checkpoint.group(_walkers(plan)):
+                self._carried[n] = Memory(**{name: part.to(self.model.device) for name, part in carried.items()})
+
+
+def _walkers(plan: LanePlan) -> str:
+    return f"walkers{plan.number}of{plan.count}"

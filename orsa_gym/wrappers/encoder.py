@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera
 from orsa_gym.models.base import Memory
-from orsa_gym.models.devices import Device
+from orsa_gym.models.devices import Device, upload
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.wrappers.inputs import check_view_keys
 
@@ -78,9 +78,16 @@ class SlotEncoder:
 
     def encode(self, observations: Observation, only: NDArray[np.bool_] | None = None) -> Observation:
         """Observe a frame of each environment, or `only` of some; the others repeat their last slots."""
-        rows = np.arange(len(self._to_forget)) if only is None else np.flatnonzero(only)
         images, poses = self._view(observations)
-        self._keep(rows, self._observe(images[rows], poses[rows], rows, self._to_forget[rows]))
+        if only is None:
+            self._memory = self._observe(images, poses, self._memory, self._to_forget)
+            self._to_forget[:] = False
+        else:
+            rows = np.flatnonzero(only)
+            memory = self._observe(images[rows], poses[rows], self._rows(rows), self._to_forget[rows])
+            index = (upload(rows, self.model.device),)
+            self._memory = Memory(*(old.index_put(index, new) for old, new in zip(self._memory, memory, strict=True)))
+            self._to_forget[rows] = False
         return self._joined(observations, *self._read(self._memory.slots))
 
     def encode_with_finals(
@@ -90,6 +97,8 @@ class SlotEncoder:
 
         Their last frames join the same batch, with the memory of the episode that they end.
         """
+        if not finals:
+            return self.encode(observations), {}
         count, ended = len(self._to_forget), list(finals)
         views = [self._view(observations), *(self._view(final, np.newaxis) for final in finals.values())]
         rows = np.array([*range(count), *ended])
@@ -97,10 +106,10 @@ class SlotEncoder:
         forget[ended] = True
         try:
             images, poses = (np.concatenate(part) for part in zip(*views, strict=True))
-            memory = self._observe(images, poses, rows, forget)
+            memory = self._observe(images, poses, self._rows(rows), forget)
         finally:
             self._to_forget[ended] = True
-        self._keep(rows[:count], Memory(*(part[:count] for part in memory)))
+        self._memory, self._to_forget[:] = memory.select(slice(count)), False
         slots, presence = self._read(memory.slots)
         last = {row: self._joined(finals[row], slots[n], presence[n]) for n, row in enumerate(ended, count)}
         return self._joined(observations, slots[:count], presence[:count]), last
@@ -117,18 +126,16 @@ class SlotEncoder:
                 raise OrsaError(f"An observation lacks the key {key!r}, which its space declares.")
         return np.asarray(observation[self.image_key])[index], np.asarray(observation[self.pose_key])[index]
 
-    @torch.no_grad()
-    def _observe(self, images: NDArray[Any], poses: NDArray[Any], rows: NDArray[Any], forget: NDArray[Any]) -> Memory:
-        index = torch.from_numpy(rows).to(self.model.device)
-        memory = Memory(*(part[index] for part in self._memory))
-        return self.model.observe(images, poses, memory, forget | (not self.remembers), camera=self.camera)
+    def _rows(self, rows: NDArray[Any]) -> Memory:
+        return self._memory.select(upload(rows, self.model.device))
 
-    def _keep(self, rows: NDArray[Any], memory: Memory) -> None:
-        index = (torch.from_numpy(rows).to(self.model.device),)
-        self._memory = Memory(*(old.index_put(index, new) for old, new in zip(self._memory, memory, strict=True)))
-        self._to_forget[rows] = False
+    @torch.inference_mode()
+    def _observe(self, images: NDArray[Any], poses: NDArray[Any], memory: Memory, forget: NDArray[Any]) -> Memory:
+        forget = forget | (not self.remembers)
+        return self.model.observe(images, poses, memory, forget if forget.any() else None, camera=self.camera)
 
     def _read(self, slots: torch.Tensor) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The one place where the host waits for the device."""
         both = torch.cat([slots, self.model.presence(slots)[..., None]], -1).float().cpu().numpy()
         return both[..., :-1].copy(), both[..., -1].copy()
 

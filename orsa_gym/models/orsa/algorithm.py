@@ -4,9 +4,9 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
-from orsa_gym.models.base import SlotModel
+from orsa_gym.models.base import Memory, SlotModel
 from orsa_gym.models.frame import Viewpoints
 
 
@@ -46,26 +46,27 @@ class Orsa(SlotModel):
         return self._step(Tokens(keys, values, pixels, viewpoints), history, filled)[1:]
 
     def _loss(
-        self, pixels: Tensor, viewpoints: Viewpoints, observed: int, history: Tensor, filled: Tensor
+        self, pixels: Tensor, viewpoints: Viewpoints, observed: int, before: Memory, rng: Generator | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         queried = pixels.shape[1] - observed
-        updates = []
+        updates, history, filled = [], before.history, before.filled
         for tokens in self._encode_all(pixels, viewpoints, observed):  # Eq. 1-3
             update, history, filled = self._step(tokens, history, filled)
             updates.append(update)
         # An observed view is drawn from its own z_o (Eq. 12), a queried one from the last (Eq. 14).
         slots = torch.stack([update.slots for update in updates + queried * updates[-1:]], 1)
         log_attention = torch.stack([update.log_attention for update in updates], 1)
-        errors, penalty = self._view_errors(slots, pixels, viewpoints, log_attention)  # Eq. 9-10
+        errors, penalty = self._view_errors(slots, pixels, viewpoints, log_attention, rng)  # Eq. 9-10
         return errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty, history, filled  # Eq. 11
 
     def _encode_all(self, pixels: Tensor, viewpoints: Viewpoints, observed: int) -> list[Tokens]:
         """The observed views in order. They do not depend on the slots, so one call encodes them all."""
         scenes, views = pixels.shape[:2]
         rows = torch.arange(scenes * views, device=pixels.device).view(scenes, views).T[:observed]
-        encoded = self.encoder(pixels.flatten(0, 1)[rows.flatten()], viewpoints.select(rows.flatten()))
+        shown = pixels[:, :observed].transpose(0, 1).contiguous()
+        encoded = self.encoder(shown.flatten(0, 1), viewpoints.select(rows.flatten()))
         keys, values = (part.split(scenes) for part in encoded)
-        return [Tokens(keys[o], values[o], pixels[:, o], viewpoints.select(rows[o])) for o in range(observed)]
+        return [Tokens(keys[o], values[o], shown[o], viewpoints.select(rows[o])) for o in range(observed)]
 
     def _settle(self, slots: Tensor) -> tuple[Tensor, Tensor]:
         """The refined slots as the loss draws them, and as the memory keeps them."""
@@ -73,7 +74,7 @@ class Orsa(SlotModel):
 
     @abstractmethod
     def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor
+        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor, rng: Generator | None
     ) -> tuple[Tensor, Tensor | float]:
         """The error (B, V) of drawing each view from slots (B, V, K, D), and any further term of the loss."""
 

@@ -35,6 +35,9 @@ class RayDecoder(nn.Module):
         self.floor_height = nn.Parameter(torch.zeros(()))
         self.wall_tints = nn.Parameter(torch.zeros(4, 3))
 
+    def floor(self) -> Tensor:
+        return 3 * self.floor_height
+
     def forward(self, slots: Tensor, eyes: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """Colours (N, R, 3) and masks (N, K, R) of slots (N, K, D), along unit rays (N, R, 3) from eyes (N, 1, 3)."""
         objects, present = slots[:, 1:], presence(slots)[:, 1:]
@@ -70,7 +73,7 @@ class RayDecoder(nn.Module):
     def _meet_box(self, eyes: Tensor, rays: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Where rays leave the box (N, R, 3), their soft share of four walls and floor (N, R, 5), and the normal."""
         walls = _FIRST_WALL_DISTANCE * (3 * self.log_wall_distances).exp()
-        offsets = torch.cat([walls, -3 * self.floor_height[None]])
+        offsets = torch.cat([walls, -self.floor()[None]])
         outwards = rays.new_tensor([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0], [0, 0, -1]])
         distances = (offsets - eyes @ outwards.T).clamp(min=0.05) / (rays @ outwards.T).clamp(min=1e-3)
         # The softmax runs over a leading axis, where it is several times faster than over a short last one.

@@ -7,23 +7,27 @@ from torch.nn import functional
 from orsa_gym._errors import OrsaError
 from orsa_gym.models.base import ModelConfig
 from orsa_gym.models.frame import Viewpoints
-from orsa_gym.models.layers import mlp
+from orsa_gym.models.layers import Heavy, mlp
 from orsa_gym.models.orsa.geo.slots import turn_to_scene
 
 PATCH = 4  # pixels along a token's side
-KEY_SIZE = 32
 
 _FARTHEST = 7.0
 _FEATURE_HARMONICS = (1, 1, 4, 4)
+TURNED_SIZE = 2 * len(_FEATURE_HARMONICS)
 
 
-def centred(pixels: Tensor) -> Tensor:
-    """Images (N, H, W, 3) in 0..1 as a convolution's input: (N, 3, H, W), with about unit spread."""
-    return (pixels * 4 - 2).permute(0, 3, 1, 2)
+def centred(colors: Tensor) -> Tensor:
+    """Colours in 0..1 as a convolution's input, with about unit spread."""
+    return torch.add(torch.tensor(-2.0), colors, alpha=4)
 
 
 class Encoder(nn.Module):
-    """A key ends with the token's background logit. A value ends with its point and that point's squared length."""
+    """A key is a token's features, which slots both match and pool: any projection is folded into their own layers.
+
+    A value holds the rest: features turned to the scene's axes, the point, its squared length and a logit for the
+    background. Values are computed with the tokens as the last axis, along which the sums vectorise.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -31,29 +35,32 @@ class Encoder(nn.Module):
             raise OrsaError(
                 f"{config.preset} needs image sides that are multiples of {PATCH}: got {config.image_size}."
             )
-        width = config.width
-        self.patches = nn.Conv2d(3, width, PATCH + 2, PATCH, padding=1)
-        self.ray = nn.Linear(4, width)
-        self.surroundings = nn.Sequential(
-            nn.Conv2d(width, width, 3, 2, padding=1), nn.ReLU(), nn.Conv2d(width, width, 3, padding=1)
+        width, narrow = config.width, 2 * config.width // 3
+        self.patches = Heavy(nn.Conv2d(3, width, PATCH + 2, PATCH, padding=1))
+        self.ray = nn.Linear(4, width, bias=False)
+        self.surroundings = Heavy(
+            nn.Conv2d(width, narrow, 3, 2, padding=1), nn.ReLU(inplace=True), nn.Conv2d(narrow, width, 3, padding=1)
         )
         self.viewpoint = mlp(12, 32, width)
-        self.project = nn.Sequential(mlp(width, width, width), nn.LayerNorm(width))
-        self.key = nn.Linear(width, KEY_SIZE + 1)
-        self.lift = mlp(width, 4, start_at_zero=True)
+        self.project, self.norm = Heavy(nn.Conv2d(width, width, 1), nn.ReLU(inplace=True)), nn.LayerNorm(width)
+        self.read = nn.Linear(width, TURNED_SIZE + 5)
+        for start in (self.read.weight, self.read.bias):
+            nn.init.zeros_(start[:4])
 
     def forward(self, pixels: Tensor, viewpoints: Viewpoints) -> tuple[Tensor, Tensor]:
-        grid = self.patches(centred(pixels))
-        rows, columns = grid.shape[2:]
-        eyes, rays = viewpoints.positions[:, None], viewpoints.rays(rows, columns)
-        to_ground = (eyes[..., 2:] / (-rays[..., 2:]).clamp(min=1e-3)).clamp(0.1, _FARTHEST)
-        geometry = self.ray(torch.cat([rays, 2 * to_ground / _FARTHEST], -1))
-        grid = functional.relu(grid + geometry.mT.unflatten(2, (rows, columns)))
-        grid = grid + functional.interpolate(self.surroundings(grid), (rows, columns))  # Eq. 1
-        features = self.project(grid.flatten(2).mT + self.viewpoint(viewpoints.vectors())[:, None])  # Eq. 2-3
+        patches = self.patches(centred(pixels).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        rows, columns = patches.shape[1:3]
+        eyes, rays = viewpoints.positions[..., None], viewpoints.rays(rows, columns).mT.contiguous()
+        to_ground = (eyes[:, 2:] / (-rays[:, 2:]).clamp(min=1e-3)).clamp(0.1, _FARTHEST)
+        geometry = torch.cat([rays, 2 / _FARTHEST * to_ground], 1).mT.flatten(0, 1)
+        fine = patches.flatten(0, 2).addmm(geometry, self.ray.weight.T).relu_().view_as(patches).permute(0, 3, 1, 2)
+        coarse = self.surroundings(fine) + self.viewpoint(viewpoints.vectors())[..., None, None]  # Eq. 1-2
+        mixed = functional.interpolate(coarse, (rows, columns)).add_(fine)
+        features = self.norm(self.project(mixed).flatten(2).mT)  # Eq. 3
 
+        readings = self.read(features).mT.contiguous()
+        stretch, shift, background, facing = readings.split([1, 3, 1, TURNED_SIZE], 1)
         # What a ray meets usually stands on the ground, so it is somewhat nearer than the ground itself.
-        stretch, shift = (0.3 * self.lift(features)).split([1, 3], -1)
-        points = eyes + 0.7 * to_ground * stretch.exp() * rays + shift
-        turned = turn_to_scene(features, rays, _FEATURE_HARMONICS)
-        return self.key(features), torch.cat([turned, points, points.square().sum(-1, keepdim=True)], -1)
+        points = eyes.add(shift, alpha=0.3).addcmul(to_ground * (0.3 * stretch).exp(), rays, value=0.7)
+        turned = turn_to_scene(facing, rays, _FEATURE_HARMONICS)
+        return features, torch.cat([turned, points, points.square().sum(1, True), background], 1).mT

@@ -1,73 +1,77 @@
 """A close look at each slot in view, which corrects its position and its look."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.camera import half_extent
-from orsa_gym.models.layers import mlp
+from orsa_gym.models.layers import Heavy, mlp
 from orsa_gym.models.orsa.algorithm import Tokens
-from orsa_gym.models.orsa.geo.encoder import centred
-from orsa_gym.models.orsa.geo.slots import LOOK, LOOK_SIZE, POSITION, SHAPE_HARMONICS, TYPICAL_RADIUS, turn_to_scene
+from orsa_gym.models.orsa.geo.crops import CROP_CHANNELS, CROP_SIDE, PLACEMENT_SIZE, Cropper, slot_colors
+from orsa_gym.models.orsa.geo.fusion import fuse
+from orsa_gym.models.orsa.geo.slots import (
+    LOOK,
+    LOOK_SIZE,
+    POSITION,
+    SHAPE,
+    SHAPE_HARMONICS,
+    SURENESS,
+    TYPICAL_RADIUS,
+    turn_to_scene,
+)
 
-_CROP = 20  # samples along a side
-_CROP_RADIUS = 2.15 * TYPICAL_RADIUS
+_LEAST_VISIBILITY = 0.3  # tokens
 _LONGEST_MOVE = 1.7 * TYPICAL_RADIUS
-_HIDDEN_SIZE, _QUALITY_SIZE = 96, 16
+_HIDDEN_SIZE, _QUALITY_SIZE, _SHAPE_SIZE = 96, 16, SHAPE.stop - SHAPE.start
 
 
 class Glimpse(nn.Module):
-    """The crop faces the camera and has a fixed size in the scene, so an object looks alike from near and far."""
-
-    def __init__(self, code_size: int) -> None:
+    def __init__(self, code_size: int, floor: Callable[[], Tensor]) -> None:
+        """`floor` gives the floor's height, which the decoder learns."""
         super().__init__()
-        self.cnn = nn.Sequential(
-            nn.Conv2d(4, 24, 4, 2, padding=1),
-            nn.ReLU(),
-            nn.Conv2d(24, 32, 4, 2, padding=1),
-            nn.ReLU(),
+        self.floor, self.cropper = floor, Cropper()
+        self.cnn = Heavy(
+            nn.Conv2d(CROP_CHANNELS, 32, 4, 2, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(32, 32, 3, 2, padding=1),
+            nn.ReLU(inplace=True),
             nn.Flatten(),
-            nn.Linear(32 * (_CROP // 4) ** 2, _HIDDEN_SIZE),
+            nn.Linear(32 * (CROP_SIDE // 4) ** 2, _HIDDEN_SIZE),
         )
-        self.placement = nn.Linear(5, _HIDDEN_SIZE)
+        self.placement = nn.Linear(PLACEMENT_SIZE, _HIDDEN_SIZE)
         self.measure = mlp(_HIDDEN_SIZE, _HIDDEN_SIZE, 3 + LOOK_SIZE + _QUALITY_SIZE, start_at_zero=True)
-        self.gain = mlp(_QUALITY_SIZE + code_size + 2, 48, 3 + LOOK_SIZE, start_at_zero=True)
-        steps = torch.linspace(-_CROP_RADIUS, _CROP_RADIUS, _CROP)
-        down, right = torch.cartesian_prod(steps, steps).T
-        self.offsets = nn.Buffer(torch.stack([right, -down], 1), persistent=False)
+        self.gain = mlp(_QUALITY_SIZE + code_size + 2, 48, 1 + LOOK_SIZE - _SHAPE_SIZE, start_at_zero=True)
 
-    def forward(self, slots: Tensor, visibility: Tensor, tokens: Tokens) -> Tensor:
-        scenes, objects = visibility[:, 1:, 0].nonzero(as_tuple=True)
+    def forward(self, slots: Tensor, visibility: Tensor, log_attention: Tensor, tokens: Tokens) -> Tensor:
+        visibility = functional.relu(visibility - _LEAST_VISIBILITY)
+        scenes, objects = _worth_a_look(visibility[:, 1:, 0])
         index = (scenes, objects + 1)
         chosen, shown = slots[index], visibility[index]
         with torch.no_grad():
-            crops, axes, placement = self._crop(chosen[:, POSITION], scenes, tokens)
-        hidden = functional.relu(self.cnn(crops) + self.placement(placement))
+            colors = slot_colors(log_attention, tokens)[index]
+            pictures, axes, placement = self.cropper(chosen[:, POSITION], colors, scenes, tokens, self.floor())
+        hidden = functional.relu(
+            self.cnn(pictures.contiguous(memory_format=torch.channels_last)) + self.placement(placement)
+        )
         move, look, quality = self.measure(hidden).split([3, LOOK_SIZE, _QUALITY_SIZE], 1)
+        move = (_LONGEST_MOVE * move.tanh()[..., None] * axes).sum(1)
         look = turn_to_scene(look, axes[:, 2], SHAPE_HARMONICS).tanh()
 
-        gain = self.gain(torch.cat([quality, chosen[:, 3:], shown.log1p() / 2], 1)).sigmoid() * shown / (shown + 1)
-        move = ((_LONGEST_MOVE * move.tanh() * gain[:, :3])[..., None] * axes).sum(1)
-        look = torch.lerp(chosen[:, LOOK], look, gain[:, 3:])
-        return slots.index_put(index, torch.cat([chosen[:, POSITION] + move, look, chosen[:, LOOK.stop :]], 1))
+        weights = (3 * quality[:, :3] - 1).sigmoid() * (0.5 * shown / (shown + 2))
+        fused = fuse(chosen[:, SURENESS], weights, axes[:, 0, :2], move[:, :2])
+        gain = self.gain(torch.cat([quality, chosen[:, 3:], shown.log1p() / 2], 1)).sigmoid() * (shown / (shown + 1))
+        position = chosen[:, POSITION] + torch.cat([fused.move, gain[:, :1] * move[:, 2:]], 1)
+        look = torch.lerp(chosen[:, LOOK], look, torch.cat([fused.shape_gain.expand(-1, _SHAPE_SIZE), gain[:, 1:]], 1))
+        return slots.index_put(index, torch.cat([position, look, fused.sureness, chosen[:, SURENESS.stop :]], 1))
 
-    def _crop(self, positions: Tensor, scenes: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor, Tensor]:
-        """Crops (n, 4, S, S) whose last channel marks the outside; their right, up and forward; where they are."""
-        viewpoints = tokens.viewpoints.select(scenes)
-        towards = positions - viewpoints.positions
-        distance = towards.norm(dim=1, keepdim=True).clamp(min=0.1)
-        forward = towards / distance
-        x, y, z = forward.unbind(1)
-        right = functional.normalize(torch.stack([y, -x, torch.zeros_like(x)], 1), dim=1)
-        axes = torch.stack([right, torch.linalg.cross(right, forward), forward], 1)
 
-        local = towards[:, None] @ viewpoints.rotations + self.offsets @ (axes[:, :2] @ viewpoints.rotations)
-        half_width, half_height = half_extent(viewpoints.camera, *tokens.pixels.shape[1:3])
-        depth = (-local[..., 2]).clamp(min=0.05)
-        grid = torch.stack([local[..., 0] / (depth * half_width), local[..., 1] / (depth * -half_height)], -1)
-        grid = grid.unflatten(1, (_CROP, _CROP))
-        # A soft edge keeps the slots continuous in their inputs.
-        outside = ((grid.abs().amax(-1) - 1) * 32 + 0.5).clamp(0, 1)
-        colors = functional.grid_sample(centred(tokens.pixels)[scenes], grid, align_corners=False)
-        placement = torch.cat([distance.log(), 3 * z[:, None], 4 * positions[:, 2:], forward[:, :2]], 1)
-        return torch.cat([colors, outside[:, None]], 1), axes, placement
+def _worth_a_look(visibility: Tensor) -> tuple[Tensor, ...]:
+    """Indices into (B, M). A slot out of view comes back unchanged, so a CPU skips it.
+
+    A GPU looks at them all, since the host would have to wait to learn how many are in view.
+    """
+    if visibility.is_cpu:
+        return visibility.nonzero(as_tuple=True)
+    rows = torch.arange(visibility.numel(), device=visibility.device)
+    return rows // visibility.shape[1], rows % visibility.shape[1]

@@ -1,7 +1,7 @@
 """ORSA-T with parts that use the camera's geometry, and a loss on a few rays of each view."""
 
 import torch
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from orsa_gym.models.base import ModelConfig, Views
@@ -11,7 +11,7 @@ from orsa_gym.models.orsa.geo.attention import SlotAttention
 from orsa_gym.models.orsa.geo.decoder import RayDecoder
 from orsa_gym.models.orsa.geo.encoder import PATCH, Encoder
 from orsa_gym.models.orsa.geo.refiner import Refiner
-from orsa_gym.models.orsa.geo.slots import POSITION_LIMIT, free_rows, merge, presence
+from orsa_gym.models.orsa.geo.slots import POSITION_LIMIT, SURENESS, code_mask, free_rows, merge, presence
 
 _RAYS_PER_VIEW = 160
 _RAYS_PER_PASS = 2**16  # bounds the memory that drawing whole pictures takes
@@ -26,13 +26,14 @@ class GeoOrsa(Orsa):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.initial_codes = nn.Parameter(0.1 * torch.randn(2, config.slot_size - 4))  # background, object
+        self.learned_at_first = nn.Buffer(~code_mask(config.slot_size, SURENESS), persistent=False)
         self.encoder = Encoder(config)
-        self.slot_attention = SlotAttention(config)
-        self.refiner = Refiner(config) if config.transformer else None
         self.decoder = RayDecoder(config)
+        self.slot_attention = SlotAttention(config, self.decoder.floor)
+        self.refiner = Refiner(config) if config.transformer else None
 
     def _initial_slots(self, num_slots: int) -> Tensor:
-        background, blank = functional.pad(self.initial_codes.tanh(), (3, 1)).split(1)
+        background, blank = functional.pad(self.initial_codes.tanh() * self.learned_at_first, (3, 1)).split(1)
         return torch.cat([background, blank.expand(num_slots - 1, -1)])
 
     def _settle(self, slots: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,11 +52,11 @@ class GeoOrsa(Orsa):
         )
 
     def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor
+        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor, rng: Generator | None
     ) -> tuple[Tensor, Tensor]:
         scenes, views, height, width, _ = pixels.shape
         images = pixels.flatten(0, 1)
-        chosen = _choose_pixels(images)
+        chosen = _choose_pixels(images, rng)
         rays = viewpoints.rays(height, width, chosen)
         colors, masks = self.decoder(slots.flatten(0, 1), viewpoints.positions[:, None], rays)
         squared = (colors - images.flatten(1, 2).take_along_dim(chosen[..., None], 1)).square().mean(-1)
@@ -72,14 +73,18 @@ class GeoOrsa(Orsa):
         return errors.mean(1).view(scenes, views), penalty
 
 
-def _choose_pixels(images: Tensor) -> Tensor:
-    """Flat indices (N, R) into images (N, H, W, 3): half anywhere, half drawn to edges and unusual colours."""
-    planes = images.permute(0, 3, 1, 2).contiguous()
-    interest = (planes - planes.mean((2, 3), keepdim=True)).square_()
-    interest[..., 1:] += 4 * planes.diff(dim=3).square_()
-    interest[..., :-1, :] += 4 * planes.diff(dim=2).square_()
-    cumulative = (interest.sum(1).flatten(1) + 1e-4).cumsum(1)
-    anywhere, drawn = torch.rand(2, len(images), _RAYS_PER_VIEW // 2, device=images.device)
-    count = cumulative.shape[1]
-    chosen = torch.cat([(anywhere * count).long(), torch.searchsorted(cumulative, drawn * cumulative[:, -1:])], 1)
-    return chosen.clamp(max=count - 1)
+def _choose_pixels(images: Tensor, rng: Generator | None) -> Tensor:
+    """Flat indices (N, R) into images (N, H, W, 3): half anywhere, half near edges.
+
+    Edges are found between every second pixel, and a ray falls on either side alike, or outlines would drift.
+    """
+    count, height, width, _ = images.shape
+    shape, device = (count, _RAYS_PER_VIEW // 2), images.device
+    grid = images[:, ::2, ::2].permute(3, 0, 1, 2).contiguous()
+    rising, falling = grid[..., 1:, :-1] - grid[..., :-1, 1:], grid[..., 1:, 1:] - grid[..., :-1, :-1]
+    cumulative = (rising.square_().addcmul_(falling, falling).sum(0).flatten(1) + 1e-4).cumsum(1)
+    drawn = torch.rand(shape, generator=rng, device=device) * cumulative[:, -1:]
+    cells, columns = torch.searchsorted(cumulative, drawn).clamp(max=cumulative.shape[1] - 1), rising.shape[-1]
+    down, across = torch.randint(3, (2, *shape), generator=rng, device=device)
+    near_edges = (cells // columns * 2 + down) * width + cells % columns * 2 + across
+    return torch.cat([torch.randint(height * width, shape, generator=rng, device=device), near_edges], 1)

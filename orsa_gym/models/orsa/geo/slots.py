@@ -11,6 +11,7 @@ POSITION, CODE, EVIDENCE = slice(0, 3), slice(3, -1), slice(-1, None)
 SHAPE, ALBEDO, SOFTNESS, OBJECTNESS = slice(3, 12), slice(12, 15), slice(15, 16), slice(16, 17)
 LOOK = slice(SHAPE.start, OBJECTNESS.stop)
 LOOK_SIZE = LOOK.stop - LOOK.start
+SURENESS = slice(17, 21)  # of an object's place and shape: see fusion.py
 # A shape starts with the cosine parts of these harmonics of its outline seen from above, then their sine parts.
 SHAPE_HARMONICS = (2, 4, 8)
 
@@ -24,6 +25,14 @@ _MERGE_DISTANCE = 2 * TYPICAL_RADIUS
 def object_rows(slots: Tensor) -> Tensor:
     """A (K, 1) mask that leaves out the background."""
     return torch.arange(slots.shape[-2], device=slots.device)[:, None] > 0
+
+
+def code_mask(slot_size: int, *parts: slice) -> Tensor:
+    """A mask over the code's numbers that is true within these parts of a slot."""
+    mask = torch.zeros(slot_size, dtype=torch.bool)
+    for part in parts:
+        mask[part] = True
+    return mask[CODE].clone()
 
 
 def presence(slots: Tensor) -> Tensor:
@@ -50,13 +59,12 @@ def merge(slots: Tensor) -> Tensor:
 
 
 def turn_to_scene(features: Tensor, directions: Tensor, harmonics: tuple[int, ...]) -> Tensor:
-    """Turn pairs of leading features by multiples of the azimuth of `directions`.
+    """Turn pairs of leading features (n, C, ...) by multiples of the azimuth of `directions` (n, 3, ...).
 
     What was measured relative to the viewer then means the same from every side.
     """
-    count = len(harmonics)
-    azimuth = torch.atan2(directions[..., 1], directions[..., 0])
-    angles = torch.stack([harmonic * azimuth for harmonic in harmonics], -1)
+    count, azimuth = len(harmonics), torch.atan2(directions[:, 1], directions[:, 0])
+    angles = torch.stack([harmonic * azimuth for harmonic in harmonics], 1)
     cos, sin = angles.cos(), angles.sin()
-    first, second, rest = features.split([count, count, features.shape[-1] - 2 * count], -1)
-    return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], -1)
+    first, second, rest = features.split([count, count, features.shape[1] - 2 * count], 1)
+    return torch.cat([(first * cos).addcmul(second, sin, value=-1), (first * sin).addcmul(second, cos), rest], 1)

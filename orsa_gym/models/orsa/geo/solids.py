@@ -11,7 +11,7 @@ from orsa_gym.models.orsa.geo.slots import POSITION, SHAPE, SHAPE_HARMONICS, SOF
 
 # Elevation, number of slabs, and the arc they cover. A level slab has two faces, so half a turn is enough.
 _RINGS = ((0.0, 12, math.pi), (0.55, 12, math.tau), (1.05, 7, math.tau), (math.pi / 2, 1, 0.0))
-_REACH = 2.3 * TYPICAL_RADIUS  # rays that pass further from a centre are not tested
+_REACH = 2.3 * TYPICAL_RADIUS  # rays that pass further from a centre are never tested
 _TYPICAL_SOFTNESS = 0.07 * TYPICAL_RADIUS
 _CORNER_RADIUS = 0.043 * TYPICAL_RADIUS
 _FAINTEST = 1e-3
@@ -40,17 +40,18 @@ class Solids(nn.Module):
 
     def cross(self, objects: Tensor, presence: Tensor, starts: Tensor, rays: Tensor) -> Crossings:
         """Meet objects (N, M, D) of presence (N, M, 1) with unit rays (N, R, 3) from starts (N, 1 or R, 3)."""
-        centres = objects[..., POSITION]
+        centres, softness = objects[..., POSITION], _TYPICAL_SOFTNESS * (1.5 * objects[..., SOFTNESS]).exp()
+        half_widths = TYPICAL_RADIUS * (objects[..., SHAPE] @ self.log_width_basis).exp()
         with torch.no_grad():
+            reach = (1.1 * half_widths.amax(-1, keepdim=True) + 5 * softness).clamp(max=_REACH)
             along = centres @ rays.mT - (starts * rays).sum(-1)[:, None]
             apart = centres.square().sum(-1, keepdim=True) - 2 * centres @ starts.mT + starts.square().sum(-1)[:, None]
-            near = (apart - along.square() < _REACH**2) & (along > 0) & (presence > _FAINTEST)
+            near = (apart - along.square() < reach.square()) & (along > 0) & (presence > _FAINTEST)
             view, solid, ray = near.nonzero(as_tuple=True)
             owner, path = view * objects.shape[1] + solid, view * rays.shape[1] + ray
 
-        softness = _TYPICAL_SOFTNESS * (1.5 * objects[..., SOFTNESS]).exp()
         centre, softness, presence = gather(torch.cat([centres, softness, presence], -1), owner).split([3, 1, 1], 1)
-        half_widths = gather(TYPICAL_RADIUS * (objects[..., SHAPE] @ self.log_width_basis).exp(), owner)
+        half_widths = gather(half_widths, owner)
         direction = gather(rays, path)
         to_centre = centre - gather(starts.expand_as(rays), path)
 
@@ -73,8 +74,9 @@ class Solids(nn.Module):
     def surface_normals(self, crossings: Crossings) -> Tensor:
         """Unit normals (n, 3) where the rays enter, rounded over the edges."""
         heights = crossings.entry @ self.normals.T
-        weights = ((heights.abs() - crossings.half_widths) / _CORNER_RADIUS).softmax(1)
-        return functional.normalize((weights * heights.sign()) @ self.normals, dim=1)
+        sides = heights.detach().sign()
+        weights = ((heights * sides - crossings.half_widths) / _CORNER_RADIUS).softmax(1)
+        return functional.normalize((weights * sides) @ self.normals, dim=1)
 
 
 def _deciding_faces(middles: Tensor, half_widths: Tensor, slowness: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """ORSA-T with the paper's network and loss."""
 
 import torch
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import OrsaError
@@ -44,7 +44,7 @@ class PaperOrsa(Orsa):
         return Views(rgb.permute(0, 2, 3, 1), functional.interpolate(views.masks, (height, width), mode="bilinear"))
 
     def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor
+        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor, rng: Generator | None
     ) -> tuple[Tensor, float]:
         drawn = self._decode(slots.flatten(0, 1), viewpoints, *self.config.image_size).rgb
         return (drawn.reshape_as(pixels) - pixels).square().mean((2, 3, 4)), 0.0

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from orsa_gym.models.base import ModelConfig, Views
 from orsa_gym.models.frame import Viewpoints
-from orsa_gym.models.layers import mlp, straight_through
+from orsa_gym.models.layers import Heavy, mlp, straight_through
 from orsa_gym.models.orsa.algorithm import Tokens, Update
 
 _VIEW_SIZE, _HIDDEN_SIZE, _ITERATIONS = 32, 128, 3
@@ -34,7 +34,7 @@ class Encoder(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         width = config.width
-        self.cnn = nn.Sequential()
+        self.cnn = Heavy()
         for channels in (3, width, width, width):
             self.cnn.extend([nn.Conv2d(channels, width, 5, padding=2), nn.ReLU()])
         self.cnn.append(GridEmbedding(width))
@@ -115,7 +115,7 @@ class BroadcastDecoder(nn.Module):
         size, width = config.slot_size, config.width
         self.image_size = config.image_size
         self.project = mlp(size + _VIEW_SIZE, _HIDDEN_SIZE, size)
-        self.cnn = nn.Sequential(GridEmbedding(size))
+        self.cnn = Heavy(GridEmbedding(size))
         for channels in [size] + (_UPSAMPLINGS - 1) * [width]:
             self.cnn.extend([nn.ConvTranspose2d(channels, width, 5, 2, padding=2, output_padding=1), nn.ReLU()])
         self.cnn.extend([nn.Conv2d(width, width, 5, padding=2), nn.ReLU(), nn.Conv2d(width, 4, 3, padding=1)])

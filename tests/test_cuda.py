@@ -1,0 +1,71 @@
+"""The CUDA path, and as much of it as can be checked without a GPU."""
+
+import copy
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import orsa_gym
+from orsa_gym.models.orsa.geo import glimpse
+from tests.support import PARTIAL, observe_all, stacked
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+
+@pytest.fixture
+def scenes(views):
+    return stacked(views, "images", 8)[:, :3], stacked(views, "poses", 8)[:, :3]
+
+
+def test_observe_never_waits_for_a_value_from_the_device(model, scenes):
+    """Tensors on the meta device have no values, so reading one, or letting one decide a shape, fails."""
+    images, poses = (array[:, 0] for array in scenes)
+    shapes_only = copy.deepcopy(model).to("meta")
+    memory = shapes_only.observe(images, poses, shapes_only.observe(images, poses), np.arange(8) < 3)
+    assert {part.device.type for part in (*memory, shapes_only.presence(memory.slots))} == {"meta"}
+
+
+def test_looking_at_every_slot_as_a_gpu_does_gives_the_same_slots(model, scenes, monkeypatch):
+    expected, choose = observe_all(model, *scenes), glimpse._worth_a_look
+    monkeypatch.setattr(glimpse, "_worth_a_look", lambda visibility: choose(torch.ones_like(visibility)))
+    torch.testing.assert_close(observe_all(model, *scenes).slots, expected.slots, atol=1e-4, rtol=0)
+
+
+@needs_cuda
+def test_cuda_agrees_with_the_cpu(model, scenes):
+    on_gpu = orsa_gym.load_model()
+    assert on_gpu.device.type == "cuda"
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        difference = observe_all(on_gpu, *scenes).slots.cpu() - observe_all(model, *scenes).slots
+    assert difference.abs().flatten(1).amax(1).median() < 1e-3
+
+
+@needs_cuda
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_step_on_cuda_synchronises_once(mode):
+    envs = orsa_gym.VectorSlotObservation(gym.make_vec(PARTIAL, 4, autoreset_mode=mode, max_episode_steps=3))
+    envs.reset(seed=0)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            for _ in range(8):
+                envs.step([1, 1, 2, 2])
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert sum("called a synchronizing" in str(warning.message) for warning in caught) == 8
+
+
+@needs_cuda
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_model_pretrained_on_cuda_beats_the_mean_image_on_the_cpu(python, views, tmp_path, precision):
+    # A process of its own, because Accelerate keeps the first device that a process gives it.
+    flags = ("--out", "model", "--steps", "200", "--device", "cuda", "--precision", precision)
+    result = python("-m", "orsa_gym", "pretrain", str(views.folder), *flags)
+    assert result.returncode == 0, result.stderr
+    images = np.concatenate([episode.images for episode in views]) / 255
+    figures = orsa_gym.evaluate(tmp_path / "model", views, device="cpu", progress=False)
+    assert figures.mse_observed < 0.6 * images.var(0).mean()

@@ -1,0 +1,71 @@
+"""Pretraining in more than one process."""
+
+import json
+import time
+
+import pytest
+import torch
+
+import orsa_gym
+from orsa_gym.models.loading import model_hash
+from orsa_gym.training.helper import Helper
+
+RECORDING_SCRIPT = """
+import json, os, pathlib, sys
+import orsa_gym
+from orsa_gym.models.loading import model_hash
+from orsa_gym.training.batches import Sampler
+
+poses, sample = [], Sampler.batch
+Sampler.batch = lambda *arguments: poses.append((batch := sample(*arguments)).poses.tolist()) or batch
+orsa_gym.pretrain(sys.argv[2:], "model", preset=sys.argv[1], steps=1, device="cpu")
+model = orsa_gym.pretrain(sys.argv[2:], "model", steps=4 if "geo" in sys.argv[1] else 1, device="cpu", resume=True)
+pathlib.Path(os.environ["RANK"] + ".json").write_text(json.dumps({"hash": model_hash(model), "poses": poses}))
+"""
+TORCHRUN = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0")
+
+
+@pytest.mark.parametrize("preset", ["orsa-t-geo", "orsa-t"])
+def test_two_ddp_processes_read_different_data_and_write_one_model(python, walks, tmp_path, preset):
+    with orsa_gym.DatasetWriter(tmp_path / "data", walks.camera, consecutive=True) as writer:
+        for episode in walks:
+            writer.add_episode(episode.images[:, ::8, ::8], poses=episode.poses)
+    (tmp_path / "script.py").write_text(RECORDING_SCRIPT)
+    result = python(*TORCHRUN, "--local-addr=127.0.0.1", "script.py", preset, "data")
+    assert result.returncode == 0, result.stderr
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
+    saved = orsa_gym.load_model(tmp_path / "model", "cpu")
+    assert first["hash"] == second["hash"] == model_hash(saved)
+    assert all(ours != theirs for ours, theirs in zip(first["poses"], second["poses"], strict=True))
+    assert saved.made_with["spent"]["processes"] == 2
+    assert len(list((tmp_path / "model").glob("weights-*"))) == 1
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+def test_the_helper_changes_no_weight_even_if_it_is_killed(walks, tmp_path, monkeypatch, set_threads):
+    ask, answered = Helper.ask, []
+
+    def ask_once_ready(helper, step, carried):
+        if step == 0:
+            helper._greeting.join()
+        if step == 9:
+            helper._process.kill()
+            time.sleep(0.1)
+        answered.append(share := ask(helper, step, carried)())
+        return lambda: share
+
+    monkeypatch.setattr(Helper, "ask", ask_once_ready)
+    set_threads(1)
+    alone = orsa_gym.pretrain(walks, tmp_path / "alone", steps=11, device="cpu", progress=False)
+    set_threads(2)
+    with pytest.warns(UserWarning, match="helper process has stopped"):
+        helped = orsa_gym.pretrain(walks, tmp_path / "helped", steps=11, device="cpu", progress=False)
+    assert [share is not None for share in answered] == 9 * [True] + 2 * [False]
+    assert model_hash(helped) == model_hash(alone)
+    assert torch.get_num_threads() == 2

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint bench
 
 setup: .venv/installed
 
@@ -20,3 +20,13 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The peer has an environment of its own. It needs Debian's xvfb, libgl1-mesa-dri and libglu1-mesa.
+.venv-peer/installed:
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/python -m pip install --quiet miniworld==2.1.0
+	touch $@
+
+bench: setup .venv-peer/installed
+	$(BIN)/python -m benchmarks.speed --peer-python .venv-peer/bin/python
+	$(BIN)/python -m benchmarks.footprint

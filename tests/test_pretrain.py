@@ -121,7 +121,7 @@ def test_unsuitable_data_is_refused(views, tmp_path):
 
 def test_a_walk_batch_goes_on_where_the_last_stopped_and_queries_its_past(walks):
     sampler = Sampler([walks], PRESETS["orsa-t-geo"].recipe, seed=0)
-    numbers = list(filter(sampler.is_walk, range(70)))
+    numbers = list(filter(sampler.is_walk, range(1000)))[:21]
     batches = [sampler.batch(number) for number in numbers]
     assert list(map(sampler.goes_on, numbers)) == [False] + 19 * [True] + [False]
     path = np.concatenate([batch.poses[:, :4] for batch in batches[:20]], 1)

@@ -3,8 +3,8 @@
 <mujoco model="orsa-room">
   <compiler angle="radian"/>
   <option timestep="0.05" gravity="0 0 -9.81">
-    <!-- Geoms change size between scenes, which would leave the midphase's boxes stale. -->
-    <flag midphase="disable"/>
+    <!-- Geoms change size between scenes, which would leave the midphase's boxes stale. The rest is unused here. -->
+    <flag midphase="disable" island="disable" equality="disable" frictionloss="disable" limit="disable"/>
   </option>
   <size memory="256K"/>
   <statistic extent="6" center="0 0 1"/>

@@ -38,6 +38,7 @@ JOBS = {
     "orsa-t scenes, 2 threads": (2, "pretrain orsa-t float32"),
     "orsa-t scenes, 2 threads, bfloat16": (2, "pretrain orsa-t bfloat16"),
     "float32 operations, 1 core": (1, "arithmetic"),
+    "float32 operations, 2 cores": (2, "arithmetic"),
     "bytes copied, 1 core": (1, "bandwidth"),
 }
 CUDA_JOBS = {f"{count} envs with slots, 2 cores and CUDA": (2, f"vector {count} cuda") for count in (64, 640)} | {
@@ -71,6 +72,7 @@ def ratios(rates: Rates) -> Rates:
         "1 env against Miniworld": rates["1 env, 1 core"] / rates[PEER],
         "64 envs on 2 cores against Miniworld": rates["64 envs, 2 cores"] / rates[PEER],
         "64 envs, 2 cores against 1": rates["64 envs, 2 cores"] / rates["64 envs, 1 core"],
+        "arithmetic, 2 cores against 1": rates["float32 operations, 2 cores"] / rates["float32 operations, 1 core"],
         "time of 1 env with slots against step and observe": 1 / rates["1 env with slots, 1 core"] / step_and_observe,
         "time a step, 640 envs against 64": rates["64 envs, 2 cores"] / rates["640 envs, 2 cores"],
         "the same with slots": rates["64 envs with slots, 2 cores"] / rates["640 envs with slots, 2 cores"],

@@ -46,6 +46,7 @@ def test_rays_that_clearly_miss_a_solid_leave_no_specks():
     torch.manual_seed(0)
     rays = torch.nn.functional.normalize(torch.randn(1, 100_000, 3), dim=-1)
     aside = torch.nn.functional.normalize(torch.linalg.cross(rays, torch.randn_like(rays)), dim=-1)
-    opacity = [Solids().cross(solid, torch.ones(1, 1, 1), gap * aside - 3 * rays, rays).opacity for gap in (0.2, 0.6)]
-    assert opacity[0].min() > 0.95
-    assert (opacity[1] > 0.05).float().mean() < 1e-3
+    hits, misses = (Solids().cross(solid, torch.ones(1, 1, 1), gap * aside - 3 * rays, rays) for gap in (0.2, 0.44))
+    assert len(hits.opacity) == len(misses.opacity) == 100_000
+    assert hits.opacity.min() > 0.95
+    assert (misses.opacity > 0.1).float().mean() < 1e-3

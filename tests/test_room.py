@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 
 import orsa_gym
 from orsa_gym import OrsaError
+from orsa_gym.room import physics
+from orsa_gym.room.rooms import Rooms
 from orsa_gym.room.scene import sample_scene
 from orsa_gym.room.scripted import solve
+from orsa_gym.room.settings import RoomSettings
 from tests.support import FULL, PARTIAL, ROOMS, rotation
 
 
@@ -237,3 +240,20 @@ def test_a_bad_action_is_refused_and_moves_nothing(continuous, action):
     with pytest.raises(OrsaError, match="Actions must be"):
         env.step(action)
     assert env.step([0, 1] if continuous else 1)[0]["agent"][:2].tolist() == before["agent"][:2].tolist()
+
+
+def test_a_move_in_one_substep_misses_no_contact(monkeypatch):
+    """The reference gives every move all its substeps."""
+    rows, rng = np.arange(200), np.random.default_rng(0)
+    quick, careful = (Rooms(200, RoomSettings(objects=(6, 10))) for _ in range(2))
+    commands, touches = rng.uniform(-1, 1, (200, 2)), 0
+    for rooms in (quick, careful):
+        rooms.reset(rows, [np.random.default_rng(1)] * 200)
+    for _ in range(6):
+        touched = quick.physics.drive(rows, commands)
+        with monkeypatch.context() as patch:
+            patch.setattr(physics, "_CLEARANCE", 10.0)
+            assert np.array_equal(careful.physics.drive(rows, commands), touched)
+        assert quick.physics.stances == pytest.approx(careful.physics.stances, abs=1e-6)
+        touches += touched.sum()
+    assert touches > 50

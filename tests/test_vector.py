@@ -1,4 +1,5 @@
 import multiprocessing
+import zlib
 
 import gymnasium as gym
 import numpy as np
@@ -27,6 +28,19 @@ def test_native_form_equals_gymnasiums_sync_form_on_any_number_of_threads(env_id
             resets = [envs.reset(options={"reset_mask": ended}) for envs in (native, sync)]
             assert data_equivalence(*resets, exact=True)
     assert endings.all()
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_many_rooms_drawn_by_racing_threads_are_whole_when_the_step_returns(mode):
+    def play(threads):
+        envs = gym.make_vec(PARTIAL, 48, autoreset_mode=mode, num_threads=threads, max_episode_steps=25)
+        envs.reset(seed=0)
+        return [
+            zlib.crc32(envs.step(actions)[0]["image"])
+            for actions in np.random.default_rng(0).integers(3, size=(80, 48))
+        ]
+
+    assert play(1) == play(2) == play(5)
 
 
 def test_native_form_enforces_the_registered_time_limit():

@@ -12,7 +12,7 @@ def compiled(function: Callable[..., Any], *, threaded: bool = False) -> Any:
     """Cached beside the source, or in the user's cache folder where the install is read-only.
 
     Only a `threaded` kernel gives up the GIL, since a short one would wait longer to get it back than it runs.
-    A cached kernel is renewed only when its own file changes, so it must not call into another file.
+    A cached kernel is renewed only when its own file changes, so delete `__pycache__` after a change to atomics.py.
     """
     try:
         return njit(function, fastmath=True, error_model="numpy", nogil=threaded, cache=True)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym.room.picture import draw_picture
-from orsa_gym.room.renderers import blank_images
 from orsa_gym.room.rooms import METADATA, Arrays, Rooms
 from orsa_gym.room.scene import Scene
 from orsa_gym.room.settings import RoomSettings
@@ -57,7 +56,9 @@ class RoomEnv(gym.Env[Arrays, Any]):
         self._rooms.renderer.close()
 
     def _observe(self) -> tuple[Arrays, dict[str, Any]]:
-        observations, infos = self._rooms.observe(_ONLY_ROW, blank_images(1, self._rooms.settings.image_size))
+        drawing = self._rooms.start_drawing()
+        drawing.add(_ONLY_ROW)
+        observations, infos = self._rooms.observe(drawing)
         return (
             {key: values[0] for key, values in observations.items()},
             {key: values[0] if values.ndim > 1 else values.item() for key, values in infos.items()},

@@ -1,6 +1,7 @@
 """Many rooms as one batch of MuJoCo simulations."""
 
 import math
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
@@ -8,16 +9,19 @@ from mujoco.batch import Batch
 from numpy.typing import NDArray
 
 from orsa_gym._files import bundled
-from orsa_gym.room.scene import COLORS, Scene
-from orsa_gym.room.step_kernels import read_poses, steer, turn_ring
+from orsa_gym.room.scene import AGENT_RADIUS, COLORS, ROOM_HALF_WIDTH, Scene
+from orsa_gym.room.step_kernels import note_contacts, plan_motions, read_poses, split_by_danger, steer, turn_ring
 
 Rows = NDArray[np.intp]
+Listener = Callable[[Rows], None]
 
 STRIDE = 0.4  # metres
 TURN = math.radians(30)
 
-# Four substeps drive, each less than the body's radius. A fifth brakes, and senses what the fourth ran into.
-_THROTTLE = np.array([1.0, 1.0, 1.0, 1.0, 0.0])
+# A move that can hit nothing takes one substep. Otherwise four drive, each less than the body's radius, and a fifth
+# brakes and senses what the fourth ran into.
+_IN_THE_CLEAR, _NEAR_CONTACT = np.array([1.0]), np.array([0.25, 0.25, 0.25, 0.25, 0.0])
+_CLEARANCE = AGENT_RADIUS + 0.001
 _GEOM_TYPES = np.array([mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CYLINDER], int)
 _BOUNDING_RADII = np.sqrt([3, 1, 2])
 _PALETTE = np.array(list(COLORS.values()))
@@ -54,7 +58,7 @@ class Physics:
 
     def __init__(self, count: int, max_objects: int) -> None:
         self.model = _compile_room(max_objects)
-        # One thread, because MuJoCo's own pool would not survive a fork. The vector form runs batches side by side.
+        # One thread, because MuJoCo's own pool would not survive a fork.
         self.batch = Batch(self.model, count, nthread=1)
         self.first_object: int = self.model.geom("object0").id
         self.stances: NDArray[np.float64] = self.batch.bind("qpos")
@@ -62,7 +66,8 @@ class Physics:
         self.object_positions: NDArray[np.float64] = self.batch.bind("geom_xpos")[:, self.first_object :]
         self._camera_positions, self._camera_rotations = self.batch.bind("cam_xpos"), self.batch.bind("cam_xmat")
         self._empty_room, self._tints = self.batch.state[0].copy(), self.model.geom_rgba[_SURFACES, :3]
-        self._speeds = _THROTTLE / (_THROTTLE.sum() * self.model.opt.timestep)
+        self._radii = self.batch.expand("geom_rbound")[:, self.first_object :]
+        self._speeds = [shares / self.model.opt.timestep for shares in (_IN_THE_CLEAR, _NEAR_CONTACT)]
 
     def load(self, row: int, scene: Scene) -> None:
         """Replace the room in one simulation. `place` must follow."""
@@ -90,12 +95,23 @@ class Physics:
         self.stances[rows] = stances
         self._update_positions(rows)
 
-    def drive(self, rows: Rows, commands: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Carry out (n, 2) commands of forward and turn in -1..1. Gives each object's contacts, (n, substeps, M)."""
-        controls = steer(self.stances, rows, commands, STRIDE, TURN, self._speeds)
-        record = self.batch.rollout(len(_THROTTLE), controls, record=("sensordata",), ids=self._ids(rows))
-        self._update_positions(rows)
-        return record["sensordata"]
+    def drive(self, rows: Rows, commands: NDArray[np.float64], moved: Listener | None = None) -> NDArray[np.bool_]:
+        """Carry out (n, 2) commands of forward and turn in -1..1, and say which objects (n, M) were touched.
+
+        `moved` hears of rooms as soon as they are done.
+        """
+        motions = plan_motions(self.stances, rows, commands, STRIDE, TURN)
+        objects, touched = (self.object_positions, self._radii), np.zeros((len(rows), self._radii.shape[1]), bool)
+        kinds = split_by_danger(self.stances, *objects, rows, motions, _CLEARANCE, ROOM_HALF_WIDTH)
+        for chosen, speeds in zip(kinds, self._speeds, strict=True):
+            if len(chosen):
+                part, controls = steer(rows, motions, chosen, speeds)
+                record = self.batch.rollout(len(speeds), controls, record=("sensordata",), ids=self._ids(part))
+                self._update_positions(part)
+                if moved:
+                    moved(part)
+                note_contacts(record["sensordata"], chosen, touched)
+        return touched
 
     def poses(self, rows: Rows, camera: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The observations `agent` (n, 4) and `pose` (n, 7)."""

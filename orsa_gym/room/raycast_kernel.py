@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from orsa_gym.room.atomics import swap_if
 from orsa_gym.room.compiled import compiled, inlined
 
 Array = NDArray[Any]
@@ -21,6 +22,10 @@ _F = np.float32
 _ZERO, _ONE, _NOTHING, _FAR, _TINY = _F(0), _F(1), _F(-1), _F(1e9), _F(1e-12)
 # A shadow ray stops this far along the way to its surface, so that no surface shades itself.
 _SHADOW_REACH = _F(0.9995)
+
+# A picture's state. Threads that share a drawing each take the pictures that are ready.
+_NOT_READY, READY, _TAKEN, DRAWN = range(4)
+_MOMENT = 20_000  # looks at a state, about as long as a few pictures take
 
 _SIDE = 16
 _RAYS = _SIDE * _SIDE
@@ -212,6 +217,39 @@ def _mark_strips(corners: Array, first: Any, step: Any, reached: Array) -> None:
             reached[axis, strip] = past_low & before_high & ahead
 
 
+@compiled
+def mark_ready(states: Array, indices: Array) -> None:
+    for n in indices:
+        swap_if(states, n, states[n], READY)
+
+
+@compiled
+def all_drawn(states: Array) -> bool:
+    """Whether the pictures that other threads have taken get done in a moment."""
+    looks = 0
+    for n in range(len(states)):
+        while swap_if(states, n, _TAKEN, _TAKEN):
+            looks += 1
+            if looks > _MOMENT:
+                return False
+    return True
+
+
+@compiled
+def _take(states: Array, last: int, patience: int) -> int:
+    """The next picture after `last` that is ready, going round. It gives -1 when none is to come, or comes in time."""
+    for _ in range(1 + patience // len(states)):
+        to_come = False
+        for turn in range(len(states)):
+            n = (last + 1 + turn) % len(states)
+            to_come |= states[n] == _NOT_READY
+            if swap_if(states, n, READY, _TAKEN):
+                return n
+        if not to_come:
+            break
+    return -1
+
+
 @partial(compiled, threaded=True)
 def draw(
     stage: Stage,
@@ -222,13 +260,13 @@ def draw(
     images: Array,
     geoms: Array,
     depths: Array,
-    begun: Array,
-    backwards: bool,
+    states: Array,
+    patience: int,
 ) -> None:
     """Fill images (n, S, S, 3) and, unless they are empty, geom ids and depths (n, S, S). Geom 0 must be the floor.
 
-    `half_view` is half the picture's side at a depth of 1. Two threads may share the flags `begun` (n,) and work from
-    both ends. At worst they both draw the room where they meet, and write the same bytes.
+    `half_view` is half the picture's side at a depth of 1. It draws the pictures whose `states` are READY, and waits
+    for the others for `patience` looks.
     """
     size = images.shape[1]
     strips, step = -(-size // _SIDE), _F(2 * half_view / size)
@@ -236,11 +274,9 @@ def draw(
     tile, colors = np.zeros(_TILE_SIZE, _F), np.empty(3 * _RAYS, np.uint8)
     table, corners = np.empty((len(groups), _GEOM_SIZE), _F), np.empty((16, 3), _F)
     seen, shaded = np.empty((len(groups), 2, strips), np.bool_), np.empty((len(groups), 2, strips), np.bool_)
-    for turn in range(len(rows)):
-        n = len(rows) - 1 - turn if backwards else turn
-        if begun[n]:
-            return
-        begun[n], row = True, rows[n]
+    n = _take(states, -1, patience)
+    while n >= 0:
+        row = rows[n]
         eye, lamp = _vector(stage.cam_xpos[row, camera]), _vector(stage.light_xpos[row, 0])
         right, up, back = _columns(stage.cam_xmat[row, camera])
         down, ahead, eye_to_lamp = _along(up, _F(-2), up), _along(back, _F(-2), back), _along(lamp, -_ONE, eye)
@@ -288,3 +324,5 @@ def draw(
                 source, target = np.uint64(3 * line * _SIDE), np.uint64(3 * ((top + line) * size + left))
                 for byte in range(np.uint64(3 * width)):
                     image[target + byte] = colors[source + byte]
+        swap_if(states, n, _TAKEN, DRAWN)
+        n = _take(states, n, patience)

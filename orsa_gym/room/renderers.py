@@ -2,9 +2,11 @@
 
 import copy
 import os
-import threading
 import weakref
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -13,9 +15,11 @@ from numpy.typing import NDArray
 from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera, half_extent
 from orsa_gym.room.physics import Physics, Rows
-from orsa_gym.room.raycast_kernel import Stage, draw
+from orsa_gym.room.raycast_kernel import DRAWN, READY, Stage, draw
 
 Images = NDArray[np.uint8]  # (n, S, S, 3)
+States = NDArray[np.int32]  # (n,)
+Job = Callable[[int], None]
 
 
 class Truth(NamedTuple):
@@ -27,14 +31,20 @@ class Truth(NamedTuple):
         return cls(np.empty((count, size, size), np.int32), np.empty((count, size, size), np.float32))
 
 
-class Renderer(Protocol):
-    def __init__(self, physics: Physics) -> None: ...
-    def close(self) -> None: ...
+class Renderer(ABC):
+    def __init__(self, physics: Physics) -> None:
+        self._batch = physics.batch
+
     def draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None = None) -> None:
         """Fill `images`, and `truth` if it is given."""
+        self.job(rows, camera, images, truth, np.full(len(rows), READY, np.int32))(0)
 
-    def assist(self) -> None:
-        """From another thread, share a `draw` that is under way."""
+    @abstractmethod
+    def job(self, rows: Rows, camera: int, images: Images, truth: Truth | None, states: States) -> Job:
+        """A function that draws those of the pictures whose states are READY. It takes how long to wait for more."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 def blank_images(count: int, size: int) -> Images:
@@ -44,64 +54,54 @@ def blank_images(count: int, size: int) -> Images:
 _NO_TRUTH = Truth.blank(0, 0)
 
 
-class RayCaster:
-    """Needs no OpenGL, and is safe to fork."""
+class RayCaster(Renderer):
+    """Needs no OpenGL, and is safe to fork. Several threads may run one job at once."""
 
     def __init__(self, physics: Physics) -> None:
+        super().__init__(physics)
         batch = physics.batch
         self._groups = physics.model.geom_group
         self._half_views = [half_extent(Camera(fovy), 1, 1)[0] for fovy in physics.model.cam_fovy]
         self._stage = Stage(*(batch.bind(name) if "_x" in name else batch.expand(name) for name in Stage._fields))
-        self._under_way: tuple[Any, ...] | None = None
-        self._assistant = threading.Lock()
 
-    def draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None = None) -> None:
-        outputs = (images, *(truth or _NO_TRUTH), np.zeros(len(rows), bool))
-        self._under_way = work = (self._stage, self._groups, rows, camera, self._half_views[camera], *outputs)
-        draw(*work, False)
-        self._under_way = None
-        with self._assistant:  # waits for the room that it has in hand
-            pass
-
-    def assist(self) -> None:
-        with self._assistant:
-            if work := self._under_way:
-                draw(*work, True)
+    def job(self, rows: Rows, camera: int, images: Images, truth: Truth | None, states: States) -> Job:
+        view = (camera, self._half_views[camera])
+        return partial(draw, self._stage, self._groups, rows, *view, images, *(truth or _NO_TRUTH), states)
 
     def close(self) -> None:
         """Nothing is held."""
 
 
-class MujocoRenderer:
+class MujocoRenderer(Renderer):
     """MuJoCo's OpenGL renderer. A context is made at the first picture, since forking after that hangs."""
 
     def __init__(self, physics: Physics) -> None:
-        self._batch = physics.batch
+        super().__init__(physics)
         self._model = copy.copy(physics.model)
         self._data = mujoco.MjData(self._model)
         self._by_size: dict[int, mujoco.Renderer] = {}
 
-    def draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None = None) -> None:
+    def job(self, rows: Rows, camera: int, images: Images, truth: Truth | None, states: States) -> Job:
+        return lambda _: self._draw(rows, camera, images, truth, states)
+
+    def close(self) -> None:
+        while self._by_size:
+            self._by_size.popitem()[1].close()
+
+    def _draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None, states: States) -> None:
         renderer = self._open(images.shape[1])
-        for n, row in enumerate(rows):
-            self._batch.get_model(row, self._model)
-            self._batch.get_data(row, self._data)
+        for n in np.flatnonzero(states == READY):
+            self._batch.get_model(rows[n], self._model)
+            self._batch.get_data(rows[n], self._data)
             mujoco.mj_fwdPosition(self._model, self._data)
             renderer.update_scene(self._data, camera)
-            images[n] = renderer.render()
+            images[n], states[n] = renderer.render(), DRAWN
             if truth:
                 renderer.enable_segmentation_rendering()
                 truth.geoms[n] = renderer.render()[..., 0]
                 renderer.enable_depth_rendering()
                 truth.depths[n] = renderer.render()
                 renderer.disable_depth_rendering()
-
-    def assist(self) -> None:
-        """A context belongs to one thread."""
-
-    def close(self) -> None:
-        while self._by_size:
-            self._by_size.popitem()[1].close()
 
     def _open(self, size: int) -> "mujoco.Renderer":
         if size not in self._by_size:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera
-from orsa_gym.room.physics import Physics, Rows
-from orsa_gym.room.renderers import RENDERERS, Images, Truth
+from orsa_gym.room.drawing import Drawing, Helpers
+from orsa_gym.room.physics import Listener, Physics, Rows
+from orsa_gym.room.renderers import RENDERERS, Truth
 from orsa_gym.room.scene import COLORS, ROOM_HALF_WIDTH, SCENE_SEEDS, Scene, sample_scene, sample_stance
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.step_kernels import read_state
@@ -34,10 +35,10 @@ class Transition(NamedTuple):
 
 
 class Rooms:
-    """Methods take `rows`, the indices of the rooms to act on, and return one entry for each."""
+    """Most methods take `rows`, the indices of the rooms to act on, and return one entry for each."""
 
     def __init__(self, count: int, settings: RoomSettings) -> None:
-        self.settings = settings
+        self.settings, self.all = settings, np.arange(count)
         self._task = settings.make_task()
         self._max_objects = settings.object_counts[1]
         self.physics = Physics(count, self._max_objects)
@@ -95,10 +96,10 @@ class Rooms:
         """Put each agent at a random free place and heading."""
         stances = [sample_stance(self.scenes[row], rng) for row, rng in zip(rows.tolist(), rngs, strict=True)]
         self.physics.place(rows, np.array(stances))
-        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), 0, self._max_objects))))
+        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
 
-    def step(self, rows: Rows, commands: NDArray[np.float64]) -> Transition:
-        state = self._state(rows, self.physics.drive(rows, commands))
+    def step(self, rows: Rows, commands: NDArray[np.float64], moved: Listener | None = None) -> Transition:
+        state = self._state(rows, self.physics.drive(rows, commands, moved))
         succeeded, failed = self._task.outcome(state)
         ended, rewards = succeeded | failed, succeeded.astype(np.float64)
         if self.settings.reward == "dense":
@@ -107,30 +108,32 @@ class Rooms:
             self._distances[rows] = distances
         return Transition(rewards, ended, succeeded)
 
-    def observe(self, rows: Rows, images: Images) -> tuple[Arrays, Arrays]:
-        """Draw into `images`. The other observations and the infos are fresh arrays."""
-        truth = Truth.blank(len(rows), self.settings.image_size) if self.settings.ground_truth else None
-        self.renderer.draw(rows, self.camera_id, images, truth)
-        agents, poses = self.physics.poses(rows, self.camera_id)
-        observations: Arrays = {"agent": agents, "goal": self.goals.take(rows, 0), "image": images, "pose": poses}
-        infos: Arrays = {"scene_seed": self._scene_seeds[rows]}
-        return observations, infos | self._ground_truth(rows, truth) if truth else infos
+    def start_drawing(self, helpers: Helpers | None = None) -> Drawing:
+        settings = self.settings
+        return Drawing(self.renderer, self.all, self.camera_id, settings.image_size, settings.ground_truth, helpers)
 
-    def _state(self, rows: Rows, contacts: NDArray[np.float64]) -> State:
-        return State(*read_state(self.physics.stances, self.physics.object_positions, rows, self.targets, contacts))
+    def observe(self, drawing: Drawing) -> tuple[Arrays, Arrays]:
+        """The observations and infos of all the rooms. It finishes the drawing, to which all must have been added."""
+        agents, poses = self.physics.poses(self.all, self.camera_id)
+        observations: Arrays = {"agent": agents, "goal": self.goals.copy(), "image": drawing.images, "pose": poses}
+        infos: Arrays = {"scene_seed": self._scene_seeds.copy()}
+        drawing.finish()
+        return observations, infos | self._ground_truth(drawing.truth) if drawing.truth else infos
 
-    def _ground_truth(self, rows: Rows, truth: Truth) -> Arrays:
-        colors, shapes = np.full((2, len(rows), self._max_objects), -1)
-        for n, row in enumerate(rows.tolist()):
-            scene = self.scenes[row]
-            colors[n, : len(scene.colors)], shapes[n, : len(scene.shapes)] = scene.colors, scene.shapes
+    def _state(self, rows: Rows, touched: NDArray[np.bool_]) -> State:
+        return State(*read_state(self.physics.stances, self.physics.object_positions, rows, self.targets), touched)
+
+    def _ground_truth(self, truth: Truth) -> Arrays:
+        colors, shapes = np.full((2, len(self.all), self._max_objects), -1)
+        for row, scene in self.scenes.items():
+            colors[row, : len(scene.colors)], shapes[row, : len(scene.shapes)] = scene.colors, scene.shapes
         present = colors >= 0
         return {
             "segmentation": np.maximum(truth.geoms + 1 - self.physics.first_object, 0).astype(np.uint8),
             "depth": truth.depths,
-            "target": self.targets[rows],
+            "target": self.targets.copy(),
             "object_present": present,
-            "object_positions": np.where(present[..., None], self.physics.object_positions[rows], 0).astype(np.float32),
+            "object_positions": np.where(present[..., None], self.physics.object_positions, 0).astype(np.float32),
             "object_colors": colors,
             "object_shapes": shapes,
         }

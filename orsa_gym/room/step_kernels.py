@@ -12,16 +12,50 @@ Array = NDArray[Any]
 
 
 @compiled
-def steer(stances: Array, rows: Array, commands: Array, stride: float, turn: float, speeds: Array) -> Array:
-    """Controls (n, substeps, 3) for commands (n, 2). `speeds` gives a unit of motion when summed over the substeps."""
-    controls = np.empty((len(rows), len(speeds), 3))
+def plan_motions(stances: Array, rows: Array, commands: Array, stride: float, turn: float) -> Array:
+    """The changes (n, 3) of x, y and heading that commands (n, 2) ask for."""
+    motions = np.empty((len(rows), 3))
     for n, row in enumerate(rows):
         distance, angle = commands[n, 0] * stride, commands[n, 1] * turn
         course = stances[row, 2] + angle / 2
-        for axis, motion in enumerate((distance * math.cos(course), distance * math.sin(course), angle)):
-            for substep, speed in enumerate(speeds):
-                controls[n, substep, axis] = motion * speed
-    return controls
+        motions[n, 0], motions[n, 1], motions[n, 2] = distance * math.cos(course), distance * math.sin(course), angle
+    return motions
+
+
+@compiled
+def split_by_danger(
+    stances: Array, centres: Array, radii: Array, rows: Array, motions: Array, margin: float, half_width: float
+) -> Any:
+    """Indices into `rows` of the agents that only turn or stay `margin` clear of everything, and of the others."""
+    clear = np.ones(len(rows), np.bool_)
+    for n, row in enumerate(rows):
+        x, y, east, north = stances[row, 0], stances[row, 1], motions[n, 0], motions[n, 1]
+        clear[n] = max(abs(x), abs(y), abs(x + east), abs(y + north)) < half_width - margin
+        for index in range(centres.shape[1]):
+            to_x, to_y, height = centres[row, index, 0] - x, centres[row, index, 1] - y, centres[row, index, 2]
+            nearest = min(max((to_x * east + to_y * north) / (east * east + north * north + 1e-12), 0.0), 1.0)
+            gap = math.hypot(to_x - nearest * east, to_y - nearest * north) - radii[row, index]
+            clear[n] &= height < 0 or gap > margin
+        clear[n] |= east == 0 and north == 0
+    return np.flatnonzero(clear), np.flatnonzero(~clear)
+
+
+@compiled
+def steer(rows: Array, motions: Array, chosen: Array, speeds: Array) -> Any:
+    """The chosen rows, and their controls (n, substeps, 3). `speeds` add up to a unit of motion."""
+    controls = np.empty((len(chosen), len(speeds), 3))
+    for n, index in enumerate(chosen):
+        for substep, speed in enumerate(speeds):
+            for axis in range(3):
+                controls[n, substep, axis] = motions[index, axis] * speed
+    return rows[chosen], controls
+
+
+@compiled
+def note_contacts(sensors: Array, chosen: Array, touched: Array) -> None:
+    """Set the chosen rows of `touched` from contact sensors (n, substeps, M)."""
+    for n, substep, index in np.ndindex(sensors.shape):
+        touched[chosen[n], index] |= sensors[n, substep, index] != 0
 
 
 @compiled
@@ -32,18 +66,14 @@ def turn_ring(stances: Array, rows: Array, mocap_rotations: Array) -> None:
 
 
 @compiled
-def read_state(stances: Array, object_positions: Array, rows: Array, targets: Array, contacts: Array) -> Any:
-    """The fields of `State`, from contact sensors (n, substeps, M)."""
+def read_state(stances: Array, object_positions: Array, rows: Array, targets: Array) -> Any:
+    """The first three fields of `State`."""
     agents, goals, chosen = np.empty((len(rows), 2)), np.empty((len(rows), 2)), np.empty(len(rows), np.int64)
-    touched = np.zeros((len(rows), contacts.shape[2]), np.bool_)
     for n, row in enumerate(rows):
         chosen[n] = targets[row]
         for axis in range(2):
             agents[n, axis], goals[n, axis] = stances[row, axis], object_positions[row, targets[row], axis]
-        for substep in range(contacts.shape[1]):
-            for index in range(contacts.shape[2]):
-                touched[n, index] |= contacts[n, substep, index] != 0
-    return agents, goals, chosen, touched
+    return agents, goals, chosen
 
 
 @compiled

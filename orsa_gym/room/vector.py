@@ -1,25 +1,25 @@
 """Many rooms as one native Gymnasium vector environment."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import gymnasium as gym
 import numba
 import numpy as np
+from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
-from orsa_gym._threads import side_by_side
-from orsa_gym.room.group import Flags, GroupStep, RoomGroup, join
+from orsa_gym.room.drawing import Drawing, Helpers
 from orsa_gym.room.picture import draw_picture
-from orsa_gym.room.renderers import Images, blank_images
-from orsa_gym.room.rooms import METADATA, Arrays
+from orsa_gym.room.rooms import METADATA, Arrays, Rooms
 from orsa_gym.room.settings import RoomSettings
 
-# With fewer rooms a thread costs more than it saves. With more threads they would queue for the GIL.
+Flags = NDArray[np.bool_]
+
+# With fewer rooms a thread costs more than it saves. With more threads they would wait for the physics.
 _FEWEST_ROOMS_A_THREAD, _MOST_DEFAULT_THREADS = 16, 4
 
 
@@ -38,17 +38,16 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]]):
         check_choice(
             "autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), [m.value for m in AutoresetMode]
         )
-        step_limit = np.inf
+        self._step_limit = np.inf
         if max_episode_steps is not None and max_episode_steps != -1:  # -1 is Gymnasium's word for no limit
             check_integer("max_episode_steps", max_episode_steps, 1)
-            step_limit = max_episode_steps
+            self._step_limit = max_episode_steps
         self._mode, settings = AutoresetMode(autoreset_mode), RoomSettings.from_arguments(arguments)
         self.num_threads = _count_threads(num_threads, num_envs, settings)
-        edges = [num_envs * n // self.num_threads for n in range(self.num_threads + 1)]
-        self._groups = [RoomGroup(slice(*span), settings, self._mode, step_limit) for span in pairwise(edges)]
-        self._ended = np.zeros(num_envs, bool)
+        self._helpers = Helpers(self.num_threads - 1) if self.num_threads > 1 else None
+        self._rooms, self._rngs = Rooms(num_envs, settings), [np_random()[0] for _ in range(num_envs)]
+        self._ages, self._ended = np.zeros(num_envs, int), np.zeros(num_envs, bool)
 
-        self._rooms = self._groups[0].rooms
         self.num_envs, self.camera, self.render_mode = num_envs, self._rooms.camera, settings.render_mode
         self.metadata = {**METADATA, "renderer": settings.renderer, "autoreset_mode": self._mode}
         self.single_observation_space = self._rooms.observation_space()
@@ -71,55 +70,58 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]]):
         seeds = [None] * self.num_envs if seed is None else list(seed)
         if len(seeds) != self.num_envs:
             raise OrsaError(f"Give one seed, or a list of {self.num_envs}: got {len(seeds)}.")
-        images = self._blank_images()
-        observations, infos = zip(*(group.reset(mask, seeds, images) for group in self._groups), strict=True)
+        for row in np.flatnonzero(mask):
+            if (chosen := seeds[row]) is not None:
+                self._rngs[row] = np_random(int(chosen))[0]
+        drawing = self._rooms.start_drawing(self._helpers)
+        drawing.add(self._rooms.all[~mask])
+        self._restart(mask, drawing)
         self._ended &= ~mask
-        return join(observations, image=images), _masked(join(infos), mask)
+        observations, infos = self._rooms.observe(drawing)
+        return observations, _masked(infos, mask)
 
     def step(self, actions: Any) -> tuple[Arrays, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
         self._check_started()
-        commands, images = self._rooms.commands(actions, (self.num_envs,)), self._blank_images()
+        commands, count, going = self._rooms.commands(actions, (self.num_envs,)), self.num_envs, ~self._ended
         if self._mode == AutoresetMode.DISABLED and self._ended.any():
             raise OrsaError(f"Rooms {np.flatnonzero(self._ended)} have ended: reset them with a reset_mask first.")
 
-        def step_then_assist(group: RoomGroup) -> GroupStep:
-            step = group.step(commands, self._ended, images)
-            for other in self._groups:
-                other.rooms.renderer.assist()
-            return step
+        drawing = self._rooms.start_drawing(self._helpers)
+        rewards, terminated, succeeded = np.zeros(count), np.zeros(count, bool), np.zeros(count, bool)
+        if len(rows := self._rooms.all[going]):
+            rewards[rows], terminated[rows], succeeded[rows] = self._rooms.step(rows, commands[rows], drawing.add)
+        self._ages += going
+        self._restart(self._ended, drawing)
+        truncated = self._ages >= self._step_limit
+        ended, success = terminated | truncated, {"is_success": succeeded}
+        observations, infos = self._rooms.observe(drawing)
 
-        steps = side_by_side(step_then_assist, self._groups)
-        outcomes = join([step.outcomes for step in steps])
-        ended, success = outcomes["terminated"] | outcomes["truncated"], {"is_success": outcomes["is_success"]}
-        infos = _masked(join([step.infos for step in steps]), np.ones(self.num_envs, bool))
         if self._mode != AutoresetMode.SAME_STEP:
-            infos |= _masked(success, ~self._ended)
-            self._ended = ended
+            self._ended, extras = ended, _masked(success, going)
         else:
-            infos |= _masked(success, ~ended)
-            if finals := {row: final for step in steps for row, final in step.final_observations.items()}:
-                infos["final_obs"] = np.array([finals.get(row) for row in range(self.num_envs)], object)
-                infos["final_info"] = _masked(join([step.final_infos for step in steps]) | success, ended)
-                infos["_final_obs"], infos["_final_info"] = ended, ended.copy()
-        observations = join([step.observations for step in steps], image=images)
-        return observations, outcomes["reward"], outcomes["terminated"], outcomes["truncated"], infos
+            extras = _masked(success, ~ended)
+            if ended.any():
+                extras |= _finals(observations, infos | success, ended)
+                self._restart(ended, drawing)
+                observations, infos = self._rooms.observe(drawing)
+        return observations, rewards, terminated, truncated, _masked(infos, np.ones(count, bool)) | extras
 
     def render(self) -> tuple[NDArray[np.uint8], ...] | None:
         self._check_started()
-        if not self.render_mode:
-            return None
-        return tuple(draw_picture(group.rooms, row) for group in self._groups for row in sorted(group.rooms.scenes))
+        return tuple(draw_picture(self._rooms, row) for row in range(self.num_envs)) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
-        for group in self._groups:
-            group.rooms.renderer.close()
+        self._rooms.renderer.close()
 
     def _check_started(self) -> None:
         if not self._rooms.scenes:
             raise gym.error.ResetNeeded("Call reset() on all the rooms first.")
 
-    def _blank_images(self) -> Images:
-        return blank_images(self.num_envs, self._rooms.settings.image_size)
+    def _restart(self, mask: Flags, drawing: Drawing) -> None:
+        if len(rows := self._rooms.all[mask]):
+            self._rooms.reset(rows, [self._rngs[row] for row in rows])
+            self._ages[rows] = 0
+            drawing.add(rows)
 
 
 def _count_threads(wanted: int | None, num_envs: int, settings: RoomSettings) -> int:
@@ -129,6 +131,15 @@ def _count_threads(wanted: int | None, num_envs: int, settings: RoomSettings) ->
     check_integer("num_threads", wanted, 1)
     # An OpenGL context belongs to the thread that made it.
     return min(wanted, num_envs) if settings.renderer == "raycast" else 1
+
+
+def _finals(observations: Arrays, infos: Arrays, ended: Flags) -> dict[str, Any]:
+    """The entries for episodes that end in this step. They are copies, since those rooms are drawn again."""
+    final_obs = np.full(len(ended), None, object)
+    for row in np.flatnonzero(ended):
+        final_obs[row] = {key: values[row].copy() for key, values in observations.items()}
+    final_info = _masked({key: values.copy() for key, values in infos.items()}, ended)
+    return {"final_obs": final_obs, "_final_obs": ended, "final_info": final_info, "_final_info": ended.copy()}
 
 
 def _masked(infos: Arrays, mask: Flags) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+"""One picture of every room, drawn by other threads while the caller goes on with physics, rewards and resets.
+
+The other threads run compiled code only. Given Python of their own, they would spend their time waiting for the GIL.
+They spin through short waits, because on a virtual machine waking an idle core can cost more than a step.
+"""
+
+import math
+import os
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+from orsa_gym.room.physics import Rows
+from orsa_gym.room.raycast_kernel import DRAWN, all_drawn, mark_ready
+from orsa_gym.room.renderers import Job, Renderer, States, Truth, blank_images
+
+_PATIENCE = 400_000  # looks at a picture's state, about 3 ms
+_BACK_TO_BACK_SECONDS = 0.003
+
+
+@cache
+def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads, so each process gets a pool of its own."""
+    return ThreadPoolExecutor(threads, "orsa-gym")
+
+
+class Helpers:
+    """When drawings come back to back, these stay awake in between by waiting for the states' spare last entry."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._running, self._finished_at = count, list[Future[None]](), -math.inf
+        self._states: States = np.zeros(1, np.int32)
+
+    def begin(self, states: States) -> None:
+        if time.monotonic() - self._finished_at > _BACK_TO_BACK_SECONDS:
+            states[-1] = DRAWN
+
+    def share(self, job: Job, states: States) -> None:
+        if states is not self._states:
+            self._states[-1], self._states, self._running = DRAWN, states, []
+        self._running = [helper for helper in self._running if not helper.done()]
+        for _ in range(self._count - len(self._running)):
+            self._running.append(_pool(os.getpid(), self._count).submit(job, _PATIENCE))
+
+    def finish(self) -> None:
+        """Return when no picture is left in a helper's hands."""
+        if not all_drawn(self._states):
+            self._states[-1] = DRAWN
+            for helper in self._running:
+                helper.result()
+        self._finished_at = time.monotonic()
+
+
+class Drawing:
+    """`images` and `truth` have an entry for each of `rows`, which must be all the rooms in order."""
+
+    def __init__(
+        self, renderer: Renderer, rows: Rows, camera: int, size: int, truth: bool, helpers: Helpers | None
+    ) -> None:
+        self.images, self.truth = blank_images(len(rows), size), Truth.blank(len(rows), size) if truth else None
+        self._states, self._helpers = np.zeros(len(rows) + 1, np.int32), helpers
+        self._draw = renderer.job(rows, camera, self.images, self.truth, self._states)
+        if helpers:
+            helpers.begin(self._states)
+
+    def add(self, rows: Rows) -> None:
+        """These rooms can be drawn, and will not change until `finish`."""
+        mark_ready(self._states, rows)
+        if self._helpers:
+            self._helpers.share(self._draw, self._states)
+
+    def finish(self) -> None:
+        """Draw the rest of what was added."""
+        self._draw(0)
+        if self._helpers:
+            self._helpers.finish()

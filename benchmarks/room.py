@@ -40,7 +40,8 @@ def compare_renderers(views: int, seed: int, size: int = 64) -> Agreement:
         difference = np.abs(images[0].astype(int) - images[1]).mean()
         results.append((difference, np.mean(ours.geoms == theirs.geoms), np.median(abs(ours.depths - theirs.depths))))
     reference.close()
-    return Agreement(*np.mean(results, 0).tolist(), float(max(results)[0]))
+    mean_difference, equal_masks, depth_error = np.mean(results, 0).tolist()
+    return Agreement(mean_difference, equal_masks, depth_error, float(max(results)[0]))
 
 
 def scripted_success(episodes: int) -> float:

@@ -29,7 +29,7 @@ def resolve_device(device: Device) -> torch.device:
 def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     """An array as a tensor of the same dtype. It goes to a GPU through pinned memory, so the host does not wait."""
     # Torch takes neither read-only arrays nor negative strides, which flipped images have.
-    tensor = torch.from_numpy(np.require(values, requirements="CWE"))
+    tensor = torch.from_numpy(np.require(np.asarray(values), requirements=("C", "W")))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 

@@ -121,7 +121,8 @@ class Rooms:
         return observations, infos | self._ground_truth(drawing.truth) if drawing.truth else infos
 
     def _state(self, rows: Rows, touched: NDArray[np.bool_]) -> State:
-        return State(*read_state(self.physics.stances, self.physics.object_positions, rows, self.targets), touched)
+        agents, goals, targets = read_state(self.physics.stances, self.physics.object_positions, rows, self.targets)
+        return State(agents, goals, targets, touched)
 
     def _ground_truth(self, truth: Truth) -> Arrays:
         colors, shapes = np.full((2, len(self.all), self._max_objects), -1)

@@ -67,6 +67,16 @@ def test_the_extractor_works_on_slots_alone_and_with_none_present(extractor):
     assert extractor(random_observations(0) | {"presence": torch.zeros(4, 5)}).isfinite().all()
 
 
+def test_absent_slots_make_no_denormal_gradients(extractor):
+    observations = random_observations(0)
+    observations["presence"][:, 2:] = 0
+    gradients = []
+    with extractor.query_key_value.register_full_backward_hook(lambda _, __, outputs: gradients.extend(outputs)):
+        extractor(observations).sum().backward()
+    assert gradients[0][:, :2].any()
+    assert not gradients[0][:, 2:].any()
+
+
 def test_the_policy_leaves_its_extractors_starting_weights_alone():
     space = make_slot_env(PARTIAL).observation_space
     torch.manual_seed(0)

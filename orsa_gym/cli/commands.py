@@ -12,7 +12,7 @@ from typing import Any
 import orsa_gym
 
 
-def demo(*, out: Path | None = None, steps: int = 120_000, seed: int = 0, device: str = "auto") -> None:
+def demo(*, out: Path | None = None, steps: int = 60_000, seed: int = 0, device: str = "auto") -> None:
     """Train PPO on slots from the shipped model, print its success and write a GIF.
 
     Args:

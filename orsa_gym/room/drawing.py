@@ -4,7 +4,6 @@ The other threads run compiled code only. Given Python of their own, they would 
 They spin through short waits, because on a virtual machine waking an idle core can cost more than a step.
 """
 
-import math
 import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,17 +26,27 @@ def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
 
 
 class Helpers:
-    """When drawings come back to back, these stay awake in between by waiting for the states' spare last entry."""
+    """When drawings come back to back, these stay awake in between by waiting for the states' spare last entry.
+
+    When the caller's own work between drawings takes much longer, they are left asleep. They could save little, and
+    would push the threads of that work, such as torch's, off their cores.
+    """
 
     def __init__(self, count: int) -> None:
-        self._count, self._running, self._finished_at = count, list[Future[None]](), -math.inf
+        self._count, self._running, self._wanted = count, list[Future[None]](), False
+        self._began_at = self._finished_at = time.monotonic()
         self._states: States = np.zeros(1, np.int32)
 
     def begin(self, states: States) -> None:
-        if time.monotonic() - self._finished_at > _BACK_TO_BACK_SECONDS:
+        now = time.monotonic()
+        pause, latest = now - self._finished_at, self._finished_at - self._began_at
+        self._began_at, self._wanted = now, pause < _BACK_TO_BACK_SECONDS + 2 * latest
+        if pause > _BACK_TO_BACK_SECONDS:
             states[-1] = DRAWN
 
     def share(self, job: Job, states: States) -> None:
+        if not self._wanted:
+            return
         if states is not self._states:
             self._states[-1], self._states, self._running = DRAWN, states, []
         self._running = [helper for helper in self._running if not helper.done()]

@@ -16,6 +16,8 @@ from orsa_gym.models.layers import mlp
 
 _HEADS = 2
 _PLACE_SIZE = 8
+# A logit whose weight is exactly 0. A tiny weight would make denormal gradients, which are slow on Intel processors.
+_ABSENT = -1e3
 _LENGTH = 2.0  # metres that count as 1 in the network's inputs
 # With these PPO learns early to tell slots by their content, and is slow to lean on where in the room it stands.
 _CONTENT_GAIN, _MATCH_GAIN, _CONTEXT_GAIN = 2.0, 4.0, 0.2
@@ -63,7 +65,7 @@ class SlotExtractor(BaseFeaturesExtractor):
             message = "presence is negative, so observations were rescaled. With VecNormalize, pass norm_obs=False."
             warnings.warn(message, stacklevel=2)
         slots = torch.where(presence[..., None] > 0, slots, 0)
-        log_presence = presence.clamp(min=1e-30).log()
+        log_presence = torch.where(presence > 0, presence.clamp(min=1e-9).log(), _ABSENT)
 
         content = self.embed(_CONTENT_GAIN * slots[..., 3 * self._from_agent :])
         as_sought = as_other = torch.zeros_like(content)

@@ -22,8 +22,8 @@ from orsa_gym.sb3.envs import make_slot_env
 from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy
 
 _RECENT_EPISODES = 500
-
-_ENVS = 32
+# Twice the envs that PPO_KWARGS is for, with half the steps: the encoder is faster on larger batches.
+_ENVS, _SETTINGS = 64, PPO_KWARGS | {"n_steps": 16}
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def train(
     check_vacant(out)
     envs = make_slot_env(env_id, _ENVS, model=model, device=device)
     try:
-        algorithm = PPO(SlotPolicy, envs, seed=seed, device=resolve_device(device), **PPO_KWARGS)
+        algorithm = PPO(SlotPolicy, envs, seed=seed, device=resolve_device(device), **_SETTINGS)
         with progress_bar("Training", progress) as report:
             curve = _Curve(steps, report)
             algorithm.learn(steps, curve)

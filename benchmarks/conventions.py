@@ -21,7 +21,7 @@ def in_other_world(poses: NDArray[np.float32], scale: float = 1.0) -> NDArray[np
     return np.hstack([positions, (Z_UP_TO_Y_UP * rotations).as_quat(scalar_first=True)]).astype(np.float32)
 
 
-def main(steps: int = 1200, seed: int = 0) -> None:
+def main(steps: int = 800, seed: int = 0) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         original, other = Path(scratch, "original"), Path(scratch, "other")
         for split, scenes in (("train", 2000), ("test", 500)):

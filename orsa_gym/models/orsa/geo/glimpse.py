@@ -63,7 +63,8 @@ class Glimpse(nn.Module):
         gain = self.gain(torch.cat([quality, chosen[:, 3:], shown.log1p() / 2], 1)).sigmoid() * (shown / (shown + 1))
         position = chosen[:, POSITION] + torch.cat([fused.move, gain[:, :1] * move[:, 2:]], 1)
         look = torch.lerp(chosen[:, LOOK], look, torch.cat([fused.shape_gain.expand(-1, _SHAPE_SIZE), gain[:, 1:]], 1))
-        return slots.index_put(index, torch.cat([position, look, fused.sureness, chosen[:, SURENESS.stop :]], 1))
+        sureness = torch.where(shown > 0, fused.sureness, chosen[:, SURENESS])  # the cap must spare a slot out of view
+        return slots.index_put(index, torch.cat([position, look, sureness, chosen[:, SURENESS.stop :]], 1))
 
 
 def _worth_a_look(visibility: Tensor) -> tuple[Tensor, ...]:

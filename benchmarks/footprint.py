@@ -55,15 +55,15 @@ def growth(steps: int, slots: bool) -> float:
 
 
 def operations() -> tuple[float, float]:
-    """In matrix products and convolutions: to observe a frame, and to train on 3 observed and 3 queried views."""
-    model, envs = orsa_gym.load_model(device="cpu"), make_envs(64, slots=False)
+    """In matrix products and convolutions: to observe a frame, and for the loss on 3 observed and 3 queried views."""
+    model, envs = orsa_gym.load_model(device="cpu").requires_grad_(False), make_envs(64, slots=False)
     frames = [envs.step(envs.action_space.sample())[0] for _ in range(6)]
     images, poses = (np.stack([frame[key] for frame in frames], 1) for key in ("image", "pose"))
     with FlopCounterMode(display=False) as observing:
         model.observe(images[:, 0], poses[:, 0])
-    with FlopCounterMode(display=False) as training:
-        model.loss(orsa_gym.Batch(images, poses, 3)).backward()
-    return observing.get_total_flops() / 64, training.get_total_flops() / 64
+    with FlopCounterMode(display=False) as scoring:
+        model.loss(orsa_gym.Batch(images, poses, 3))
+    return observing.get_total_flops() / 64, scoring.get_total_flops() / 64
 
 
 def start_up_seconds() -> float:
@@ -75,7 +75,7 @@ def start_up_seconds() -> float:
 def main(steps: int = 1_000_000) -> None:
     seconds = [start_up_seconds() for _ in range(8)][1:]
     print(f"Start-up: {np.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f} in 7 runs)")
-    print("Operations: {:,.0f} to observe a frame, {:,.0f} to train on a scene".format(*operations()))
+    print("Operations: {:,.0f} to observe a frame, {:,.0f} for a scene's loss".format(*operations()))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         for name, slots in (("Bare", False), ("With slots", True)):
             few, many = (fresh.submit(megabytes_an_env, count, slots).result() for count in (64, 640))

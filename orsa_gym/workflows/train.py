@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from stable_baselines3 import PPO
@@ -23,7 +24,8 @@ from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy
 
 _RECENT_EPISODES = 500
 # Twice the envs that PPO_KWARGS is for, with half the steps: the encoder is faster on larger batches.
-_ENVS, _SETTINGS = 64, PPO_KWARGS | {"n_steps": 16}
+_ENVS = 64
+_SETTINGS: dict[str, Any] = {**PPO_KWARGS, "n_steps": 16}
 
 
 @dataclass(frozen=True)

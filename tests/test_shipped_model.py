@@ -84,3 +84,12 @@ def test_a_scenes_slots_do_not_depend_on_the_size_of_its_batch(model, views):
     torch.testing.assert_close(
         observe_all(model, images, poses).slots, torch.stack(few, 1).flatten(0, 1), atol=1e-4, rtol=0
     )
+
+
+def test_the_glimpses_come_in_few_batch_sizes(model, views):
+    images, poses = (stacked(views, name, 4).reshape(40, *views[0][name].shape[1:]) for name in ("images", "poses"))
+    sizes = set()
+    with model.slot_attention.glimpse.cnn.register_forward_pre_hook(lambda _, inputs: sizes.add(len(inputs[0]))):
+        for count in range(20, 41):
+            model.observe(images[:count], poses[:count])
+    assert len(sizes) <= 6

@@ -22,6 +22,7 @@ from orsa_gym.models.orsa.geo.slots import (
 )
 
 _LEAST_VISIBILITY = 0.3  # tokens
+_BATCH_STEP = 16
 _LONGEST_MOVE = 1.7 * TYPICAL_RADIUS
 _HIDDEN_SIZE, _QUALITY_SIZE, _SHAPE_SIZE = 96, 16, SHAPE.stop - SHAPE.start
 
@@ -51,9 +52,7 @@ class Glimpse(nn.Module):
         with torch.no_grad():
             colors = slot_colors(log_attention, tokens)[index]
             pictures, axes, placement = self.cropper(chosen[:, POSITION], colors, scenes, tokens, self.floor())
-        hidden = functional.relu(
-            self.cnn(pictures.contiguous(memory_format=torch.channels_last)) + self.placement(placement)
-        )
+        hidden = functional.relu(self.cnn(_rounded_up(pictures))[: len(pictures)] + self.placement(placement))
         move, look, quality = self.measure(hidden).split([3, LOOK_SIZE, _QUALITY_SIZE], 1)
         move = (_LONGEST_MOVE * move.tanh()[..., None] * axes).sum(1)
         look = turn_to_scene(look, axes[:, 2], SHAPE_HARMONICS).tanh()
@@ -65,6 +64,15 @@ class Glimpse(nn.Module):
         look = torch.lerp(chosen[:, LOOK], look, torch.cat([fused.shape_gain.expand(-1, _SHAPE_SIZE), gain[:, 1:]], 1))
         sureness = torch.where(shown > 0, fused.sureness, chosen[:, SURENESS])  # the cap must spare a slot out of view
         return slots.index_put(index, torch.cat([position, look, sureness, chosen[:, SURENESS.stop :]], 1))
+
+
+def _rounded_up(pictures: Tensor) -> Tensor:
+    """With channels last, and blank pictures added: oneDNN keeps 0.6 MB of kernels for every batch size it meets."""
+    count = len(pictures)
+    size = count if count < _BATCH_STEP else count + -count % _BATCH_STEP
+    batch = torch.empty(size, *pictures.shape[1:], device=pictures.device, memory_format=torch.channels_last)
+    batch[:count], batch[count:] = pictures, 0
+    return batch
 
 
 def _worth_a_look(visibility: Tensor) -> tuple[Tensor, ...]:

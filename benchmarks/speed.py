@@ -59,7 +59,7 @@ def hardware() -> str:
     )
 
 
-def spread(values: NDArray[np.float64] | list[float], style: str = ",.0f") -> str:
+def spread(values: NDArray[np.float64] | list[float], style: str) -> str:
     """The median, then the quartiles."""
     low, median, high = np.percentile(values, [25, 50, 75])
     return f"{median:{style}} ({low:{style}} to {high:{style}})"
@@ -94,7 +94,7 @@ def draw_plot(rates: Rates, path: Path) -> None:
     figure.savefig(path)
 
 
-def main(peer_python: str, rounds: int = 11, plot: Path = Path("runs/performance.png")) -> None:
+def main(peer_python: str, rounds: int = 7, plot: Path = Path("runs/performance.png")) -> None:
     """`peer_python` is an interpreter that has Miniworld."""
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1024x768x24"]
     workers = {PEER: Worker([*screen, peer_python, "-m", "benchmarks.peer"], 1)}
@@ -108,7 +108,7 @@ def main(peer_python: str, rounds: int = 11, plot: Path = Path("runs/performance
     rates = dict(zip(workers, table.T, strict=True))
     print(hardware())
     for name, values in rates.items():
-        print(f"{name}: {spread(values)} a second")
+        print(f"{name}: {spread(values, ',.0f' if values.min() > 10 else '.2f')} a second")
     for name, values in ratios(rates).items():
         print(f"{name}: {spread(values, '.2f')}")
     draw_plot(rates, plot)

@@ -22,7 +22,7 @@ class Recipe:
     warmup_steps: int
     decay_share: float  # the last part of the run, over which the rate falls to zero
     max_gradient_norm: float
-    small_operations: bool  # on a CPU, two processes then beat threads, and bfloat16 saves nothing
+    small_operations: bool  # on a CPU, two processes then match or beat threads, and bfloat16 saves nothing
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ START_UP = f"import orsa_gym, gymnasium as gym; env = gym.make({ENV_ID!r}); env.
 
 
 def resident_megabytes() -> float:
-    return int(Path("/proc/self/status").read_text().partition("VmRSS:")[2].split()[0]) * 1024 / 1e6
+    """Without mapped files: the kernel may drop a library's pages at any time, which would hide a leak."""
+    return int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]) * 1024 / 1e6
 
 
 def make_envs(count: int, slots: bool) -> Any:

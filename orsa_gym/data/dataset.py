@@ -30,6 +30,10 @@ class Episode:
         array, rows = self._arrays[name], (self._frames[frame] for frame in frames)
         return np.concatenate([array[row : row + 1] for row in rows])
 
+    def arrangements(self) -> NDArray[np.int64]:
+        """For each frame, how often the scene has changed before it: all 0 without an `arrangement` array."""
+        return self["arrangement"] if "arrangement" in self else np.zeros(len(self), np.int64)
+
     def __len__(self) -> int:
         return len(self._frames)
 

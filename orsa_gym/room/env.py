@@ -6,10 +6,12 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from orsa_gym.room.picture import draw_picture
+from orsa_gym.room.physics import STRIDE, TURN
+from orsa_gym.room.picture import Overview, draw_overview, draw_picture
 from orsa_gym.room.rooms import METADATA, Arrays, Rooms
 from orsa_gym.room.scene import Scene
 from orsa_gym.room.settings import RoomSettings
+from orsa_gym.room.step_kernels import plan_motions
 
 _ONLY_ROW = np.array([0])
 
@@ -32,14 +34,23 @@ class RoomEnv(gym.Env[Arrays, Any]):
     def scene(self) -> Scene:
         return self._rooms.scenes[0]
 
+    @property
+    def target(self) -> int:
+        return int(self._rooms.targets[0])
+
+    @property
+    def stance(self) -> NDArray[np.float64]:
+        """The agent's x, y and heading."""
+        return self._rooms.physics.stances[0].copy()
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Arrays, dict[str, Any]]:
         super().reset(seed=seed)
         self._rooms.reset(_ONLY_ROW, [self.np_random])
-        return self._observe()
+        return self.look()
 
     def step(self, action: Any) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:
         transition = self._rooms.step(_ONLY_ROW, self._rooms.commands(action, ()))
-        observation, info = self._observe()
+        observation, info = self.look()
         # Any step may be the last, since the time limit is applied outside.
         info["is_success"] = bool(transition.succeeded[0])
         return observation, float(transition.rewards[0]), bool(transition.terminated[0]), False, info
@@ -47,15 +58,26 @@ class RoomEnv(gym.Env[Arrays, Any]):
     def random_view(self) -> tuple[Arrays, dict[str, Any]]:
         """Move the agent to a random free place and heading in the same scene, and look."""
         self._rooms.scatter_agents(_ONLY_ROW, [self.np_random])
-        return self._observe()
+        return self.look()
+
+    def rearrange(self, scene: Scene) -> None:
+        self._rooms.rearrange(0, scene)
+
+    def destination(self, action: Any) -> NDArray[np.float64]:
+        """The x and y that an action would reach with nothing in the way."""
+        motions = plan_motions(self._rooms.physics.stances, _ONLY_ROW, self._rooms.commands(action, ()), STRIDE, TURN)
+        return self.stance[:2] + motions[0, :2]
 
     def render(self) -> NDArray[np.uint8] | None:
         return draw_picture(self._rooms, 0) if self.render_mode else None
 
+    def overview(self) -> Overview:
+        return draw_overview(self._rooms, 0)
+
     def close(self) -> None:
         self._rooms.renderer.close()
 
-    def _observe(self) -> tuple[Arrays, dict[str, Any]]:
+    def look(self) -> tuple[Arrays, dict[str, Any]]:
         drawing = self._rooms.start_drawing()
         drawing.add(_ONLY_ROW)
         observations, infos = self._rooms.observe(drawing)

@@ -9,7 +9,7 @@ from mujoco.batch import Batch
 from numpy.typing import NDArray
 
 from orsa_gym._files import bundled
-from orsa_gym.room.scene import AGENT_RADIUS, COLORS, ROOM_HALF_WIDTH, Scene
+from orsa_gym.room.scene import AGENT_RADIUS, ROOM_HALF_WIDTH, Scene
 from orsa_gym.room.step_kernels import note_contacts, plan_motions, read_poses, split_by_danger, steer, turn_ring
 
 Rows = NDArray[np.intp]
@@ -24,7 +24,6 @@ _IN_THE_CLEAR, _NEAR_CONTACT = np.array([1.0]), np.array([0.25, 0.25, 0.25, 0.25
 _CLEARANCE = AGENT_RADIUS + 0.001
 _GEOM_TYPES = np.array([mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CYLINDER], int)
 _BOUNDING_RADII = np.sqrt([3, 1, 2])
-_PALETTE = np.array(list(COLORS.values()))
 _UNUSED_POSITION = (0.0, 0.0, -10.0)
 _POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
 _SURFACES = slice(0, 5)  # the floor, then the walls
@@ -54,6 +53,7 @@ class Physics:
         stances: A live (N, 3) view of each agent's x, y and heading.
         object_positions: A live (N, M, 3) view of the objects' centres.
         first_object: The geom id of object 0; the others follow it.
+        tints: The colours (5, 3) of the floor and the walls, which a scene's brightness multiplies.
     """
 
     def __init__(self, count: int, max_objects: int) -> None:
@@ -65,7 +65,7 @@ class Physics:
         self._mocap_positions, self._mocap_rotations = self.batch.bind("mocap_pos"), self.batch.bind("mocap_quat")
         self.object_positions: NDArray[np.float64] = self.batch.bind("geom_xpos")[:, self.first_object :]
         self._camera_positions, self._camera_rotations = self.batch.bind("cam_xpos"), self.batch.bind("cam_xmat")
-        self._empty_room, self._tints = self.batch.state[0].copy(), self.model.geom_rgba[_SURFACES, :3]
+        self._empty_room, self.tints = self.batch.state[0].copy(), self.model.geom_rgba[_SURFACES, :3]
         self._radii = self.batch.expand("geom_rbound")[:, self.first_object :]
         self._speeds = [shares / self.model.opt.timestep for shares in (_IN_THE_CLEAR, _NEAR_CONTACT)]
 
@@ -82,8 +82,9 @@ class Physics:
         field("geom_rbound")[row, objects] = scene.half_sizes * _BOUNDING_RADII[scene.shapes]
 
         colors = field("geom_rgba")[row]
-        colors[_SURFACES, :3] = self._tints * np.array([scene.floor_brightness] + 4 * [scene.wall_brightness])[:, None]
-        colors[objects, :3] = _PALETTE[scene.colors]
+        colors[_SURFACES, :3] = self.tints * np.array([scene.floor_brightness] + 4 * [scene.wall_brightness])[:, None]
+        colors[objects, :3] = scene.albedos
+        colors[: objects.stop, :3] *= scene.tint  # on matte surfaces, the same picture as from tinted lamps
         colors[objects, 3], colors[objects.stop :, 3] = 1, 0
 
         field("light_pos")[row, 0] = scene.lamp_position

@@ -95,8 +95,15 @@ class Rooms:
     def scatter_agents(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
         """Put each agent at a random free place and heading."""
         stances = [sample_stance(self.scenes[row], rng) for row, rng in zip(rows.tolist(), rngs, strict=True)]
-        self.physics.place(rows, np.array(stances))
-        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
+        self._place(rows, np.array(stances))
+
+    def rearrange(self, row: int, scene: Scene) -> None:
+        """Swap in a changed scene. The agent and its task stay."""
+        rows = np.array([row])
+        stances = self.physics.stances[rows]
+        self.physics.load(row, scene)
+        self.scenes[row] = scene
+        self._place(rows, stances)
 
     def step(self, rows: Rows, commands: NDArray[np.float64], moved: Listener | None = None) -> Transition:
         state = self._state(rows, self.physics.drive(rows, commands, moved))
@@ -120,6 +127,10 @@ class Rooms:
         drawing.finish()
         return observations, infos | self._ground_truth(drawing.truth) if drawing.truth else infos
 
+    def _place(self, rows: Rows, stances: NDArray[np.float64]) -> None:
+        self.physics.place(rows, stances)
+        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
+
     def _state(self, rows: Rows, touched: NDArray[np.bool_]) -> State:
         agents, goals, targets = read_state(self.physics.stances, self.physics.object_positions, rows, self.targets)
         return State(agents, goals, targets, touched)
@@ -128,7 +139,7 @@ class Rooms:
         colors, shapes = np.full((2, len(self.all), self._max_objects), -1)
         for row, scene in self.scenes.items():
             colors[row, : len(scene.colors)], shapes[row, : len(scene.shapes)] = scene.colors, scene.shapes
-        present = colors >= 0
+        present = (colors >= 0) & (self.physics.object_positions[..., 2] > 0)
         return {
             "segmentation": np.maximum(truth.geoms + 1 - self.physics.first_object, 0).astype(np.uint8),
             "depth": truth.depths,

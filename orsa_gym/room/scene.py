@@ -16,6 +16,7 @@ COLORS = {
     "orange": (0.95, 0.5, 0.1),
     "pink": (0.95, 0.55, 0.7),
 }
+PALETTE = np.array(list(COLORS.values()))
 SHAPES = ("cube", "sphere", "cylinder")
 MAX_OBJECTS = 10
 ROOM_HALF_WIDTH = 3.0
@@ -46,6 +47,13 @@ class Scene:
     ambient: float
     floor_brightness: float
     wall_brightness: float
+    albedos: NDArray[np.float64]  # (n, 3)
+    tint: NDArray[np.float64] | float = 1.0  # the colour of all the light
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        """(n,), false for an object that has been taken away."""
+        return self.positions[:, 2] > 0
 
     def clearance(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Horizontal distances (..., n) from points (..., 2) to each object's footprint; 0 or less inside it."""
@@ -59,12 +67,16 @@ def sample_scene(seed: int, fewest: int, most: int) -> Scene:
     rng = np.random.default_rng(seed)
     count = int(rng.integers(fewest, most + 1))
     half_sizes = 0.28 + (0.42 - 0.28) * rng.random(count)
+    positions = np.array([(*point, z) for point, z in zip(_spread_out(rng, count), half_sizes, strict=True)])
+    yaws = math.pi / 2 * rng.random(count)
+    colors = rng.permutation(len(COLORS)).take(range(count), mode="wrap")
     return Scene(
         seed=seed,
-        positions=np.array([(*point, z) for point, z in zip(_spread_out(rng, count), half_sizes, strict=True)]),
+        positions=positions,
         half_sizes=half_sizes,
-        yaws=math.pi / 2 * rng.random(count),
-        colors=rng.permutation(len(COLORS)).take(range(count), mode="wrap"),
+        yaws=yaws,
+        colors=colors,
+        albedos=PALETTE[colors],
         shapes=rng.integers(len(SHAPES), size=count),
         lamp_position=(_uniform(rng, -2.8, 2.8), _uniform(rng, -2.8, 2.8), _LAMP_HEIGHT),
         lamp_strength=_uniform(rng, 0.45, 0.95),

@@ -31,13 +31,13 @@ def _stride(scene: Scene, points: NDArray[Any], headings: NDArray[Any]) -> tuple
 class Explorer:
     """Walks at random, keeps its turning direction for a while, and touches neither objects nor walls."""
 
-    def __init__(self, scene: Scene, rng: np.random.Generator) -> None:
-        self._scene, self._rng = scene, rng
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
         self._turn = int(rng.choice([LEFT, RIGHT]))
 
-    def act(self, agent: NDArray[np.float32]) -> int:
+    def act(self, scene: Scene, agent: NDArray[np.float32]) -> int:
         if self._rng.random() < _FORWARD_CHANCE:
-            end, gaps = _stride(self._scene, agent[:2], np.arctan2(agent[3], agent[2]))
+            end, gaps = _stride(scene, agent[:2], np.arctan2(agent[3], agent[2]))
             if gaps.min() > _MARGIN and np.abs(end).max() < _LIMIT:
                 return FORWARD
         if self._rng.random() < _REVERSAL_CHANCE:

@@ -43,7 +43,7 @@ class Sampler:
         observed = int(np.random.default_rng([self._seed, 0, 2, number]).integers(fewest, most + 1))
         views = observed + self._recipe.queried if self._recipe.queried else _PAPER_VIEWS
         episodes = self._choose(self._episodes, rng)
-        return _read(episodes, [np.resize(rng.permutation(len(episode)), views) for episode in episodes], observed)
+        return _read(episodes, [_shuffled(episode, observed, views, rng) for episode in episodes], observed)
 
     def _walks_before(self, number: int) -> int:
         return int(number * self._walk_share)
@@ -57,8 +57,19 @@ class Sampler:
         episodes, frames = self._choose(self._walks, walk_rng), []
         for episode in episodes:
             so_far = _path(len(episode), walk_rng)[: (part + 1) * _WALK_VIEWS]
-            frames.append(np.concatenate([so_far[-_WALK_VIEWS:], rng.choice(so_far, self._recipe.queried or 1)]))
+            arrangements = episode.arrangements()[so_far]
+            queried = rng.choice(so_far[arrangements == arrangements[-1]], self._recipe.queried or 1)
+            frames.append(np.concatenate([so_far[-_WALK_VIEWS:], queried]))
         return _read(episodes, frames, _WALK_VIEWS)
+
+
+def _shuffled(episode: Episode, observed: int, views: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Frames in a random order, but that changes of the scene come in theirs, and queries show its latest state."""
+    arrangements, frames = episode.arrangements(), rng.permutation(len(episode))
+    shown = np.resize(frames, observed)
+    shown = shown[arrangements[shown].argsort(kind="stable")]
+    others = np.roll(frames, -observed)
+    return np.concatenate([shown, np.resize(others[arrangements[others] == arrangements[shown[-1]]], views - observed)])
 
 
 def _path(length: int, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -31,7 +31,7 @@ class Trainer:
         bfloat16: bool,
     ) -> None:
         self.model, self.steps, self.bfloat16 = model, 0, bfloat16
-        self._recipe, self._accelerator = recipe, accelerator
+        self._recipe = recipe
         prepared = accelerator.prepare(model.to(accelerator.device).train())
         self._weights, self._optimizers = list(model.parameters()), make_optimizers(model, recipe)
         alone_on_a_cpu = model.device.type == "cpu" and accelerator.num_processes == 1

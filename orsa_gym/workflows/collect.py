@@ -6,20 +6,21 @@ from typing import Any
 
 import gymnasium as gym
 
-from orsa_gym._envs import find_spec, is_room, spread_seeds
+from orsa_gym._envs import spread_seeds
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike, check_vacant
 from orsa_gym._progress import progress_bar
 from orsa_gym.camera import Camera
 from orsa_gym.data.dataset import Dataset, load_dataset
 from orsa_gym.data.writer import DatasetWriter
-from orsa_gym.workflows.policies import Frame, make_recorder
+from orsa_gym.workflows.policies import Frame, make_recorder, prepare_env
 from orsa_gym.wrappers.inputs import check_view_keys, find_camera
 
 _GROUND_TRUTH = {"segmentation": "masks"} | {
     name: name
     for name in ("scene_seed", "target", "object_present", "object_positions", "object_colors", "object_shapes")
 }
+_FROM_INFO = _GROUND_TRUTH | {"arrangement": "arrangement"}
 
 
 def collect(
@@ -30,6 +31,7 @@ def collect(
     policy: PathLike | None = None,
     split: str | None = None,
     seed: int = 0,
+    varied: bool = False,
     max_steps: int | None = None,
     camera: Camera | None = None,
     image_key: str = "image",
@@ -42,6 +44,7 @@ def collect(
         policy: "views" or "explore" in a room; "random" anywhere; or an agent's folder or environment id.
             By default "views" in a room and "random" elsewhere.
         split: "train" (the default) or "test", for a room given by its id.
+        varied: Vary a room's objects, colours and light, move things, and disturb some images and poses.
         max_steps: A time limit for episodes. With an id it replaces the environment's own.
         camera: Needed when the environment has no `camera` attribute.
     """
@@ -51,7 +54,7 @@ def collect(
     check_vacant(Path(out))
     env_seed, policy_seed = spread_seeds(seed, 2)
     with ExitStack() as stack:
-        made = _prepare(env, split, max_steps)
+        made = prepare_env(env, split, varied, max_steps)
         if isinstance(env, str):
             stack.enter_context(made)
         check_view_keys(made.observation_space, image_key, pose_key)
@@ -64,6 +67,7 @@ def collect(
             "policy": name,
             "split": split,
             "seed": seed,
+            "varied": varied,
             "max_steps": max_steps,
         }
         writer = stack.enter_context(DatasetWriter(out, camera, consecutive=name != "views", made_with=made_with))
@@ -74,22 +78,12 @@ def collect(
     return load_dataset(out)
 
 
-def _prepare(env: str | gym.Env[Any, Any], split: str | None, max_steps: int | None) -> gym.Env[Any, Any]:
-    if isinstance(env, str) and is_room(find_spec(env)):
-        return gym.make(env, max_episode_steps=max_steps, ground_truth=True, split=split or "train")
-    if split is not None:
-        raise OrsaError("split works only with the id of one of the rooms: leave it out.")
-    if isinstance(env, str):
-        return gym.make(env, max_episode_steps=max_steps)
-    return gym.wrappers.TimeLimit(env, max_steps) if max_steps else env
-
-
 def _columns(frames: list[Frame], image_key: str, pose_key: str) -> dict[str, Any]:
     columns = {
         "images": [frame.observation[image_key] for frame in frames],
         "poses": [frame.observation[pose_key] for frame in frames],
     }
-    for key, name in _GROUND_TRUTH.items():
+    for key, name in _FROM_INFO.items():
         if all(key in frame.info for frame in frames):
             columns[name] = [frame.info[key] for frame in frames]
     for key in ("agent", "goal"):

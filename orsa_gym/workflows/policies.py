@@ -1,4 +1,4 @@
-"""The ways in which `collect` moves through an environment."""
+"""The ways in which `collect` and `show` move through an environment."""
 
 import copy
 from collections.abc import Callable
@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from orsa_gym._envs import find_spec, is_room
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike
 from orsa_gym.room.env import RoomEnv
 from orsa_gym.room.scripted import Explorer, as_action
+from orsa_gym.room.variations import VARIED_OBJECTS, Variations, Varied
 
-_VIEWS, _MOST_TRIES = 10, 2000
+_VIEWS, _MOST_TRIES, _MOST_SCENES = 10, 300, 10
 _LEAST_OBJECT_SHARE = 40 / 64**2  # 40 pixels at the default size
 _LONGEST_EPISODE = 50_000
 
@@ -27,6 +29,19 @@ class Frame(NamedTuple):
 
 Recorder = Callable[[int | None], list[Frame]]  # resets with a seed, and plays one episode
 Actor = Callable[[dict[str, Any]], Any]
+
+
+def prepare_env(
+    env: str | gym.Env[Any, Any], split: str | None, varied: bool, max_steps: int | None
+) -> gym.Env[Any, Any]:
+    if isinstance(env, str) and is_room(find_spec(env)):
+        make = partial(gym.make, env, max_episode_steps=max_steps, ground_truth=True, split=split or "train")
+        return Varied(make(objects=VARIED_OBJECTS), Variations()) if varied else make()
+    if split is not None or varied:
+        raise OrsaError(f"{'varied' if varied else 'split'} works only with the id of one of the rooms: leave it out.")
+    if isinstance(env, str):
+        return gym.make(env, max_episode_steps=max_steps)
+    return gym.wrappers.TimeLimit(env, max_steps) if max_steps else env
 
 
 def make_recorder(env: gym.Env[Any, Any], policy: PathLike | None, seed: int) -> tuple[str, Recorder]:
@@ -45,7 +60,7 @@ def make_recorder(env: gym.Env[Any, Any], policy: PathLike | None, seed: int) ->
         return name, partial(_roll_out, env, partial(_explorer, room, np.random.default_rng(seed)))
     if _changes_observations(env):
         raise OrsaError("The policy 'views' would bypass this room's observation wrappers: use 'explore' or 'random'.")
-    return name, partial(_random_views, env, room)
+    return name, partial(_random_views, env)
 
 
 def _changes_observations(env: gym.Env[Any, Any]) -> bool:
@@ -56,22 +71,24 @@ def _changes_observations(env: gym.Env[Any, Any]) -> bool:
     return False
 
 
-def _random_views(env: gym.Env[Any, Any], room: RoomEnv, seed: int | None) -> list[Frame]:
-    if "segmentation" not in env.reset(seed=seed)[1]:
-        raise OrsaError("The policy 'views' counts object pixels: make the room with ground_truth=True.")
-    frames = []
-    for _ in range(_MOST_TRIES):
-        observation, info = room.random_view()
-        if np.mean(info["segmentation"] > 0) >= _LEAST_OBJECT_SHARE:
-            frames.append(Frame(observation, info, {}))
-            if len(frames) == _VIEWS:
-                return frames
-    raise OrsaError(f"Scene {room.scene.seed} shows too few object pixels for the policy 'views': use more objects.")
+def _random_views(env: gym.Env[Any, Any], seed: int | None) -> list[Frame]:
+    """A scene whose objects are too small from everywhere, as a lone ball can be, is passed over."""
+    for attempt in range(_MOST_SCENES):
+        if "segmentation" not in env.reset(seed=None if attempt else seed)[1]:
+            raise OrsaError("The policy 'views' counts object pixels: make the room with ground_truth=True.")
+        frames = []
+        for _ in range(_MOST_TRIES):
+            observation, info = env.get_wrapper_attr("random_view")()
+            if np.mean(info["segmentation"] > 0) >= _LEAST_OBJECT_SHARE:
+                frames.append(Frame(observation, info, {}))
+                if len(frames) == _VIEWS:
+                    return frames
+    raise OrsaError("This room's scenes show too few object pixels for the policy 'views': use more objects.")
 
 
 def _explorer(room: RoomEnv, rng: np.random.Generator) -> Actor:
-    explorer, continuous = Explorer(room.scene, rng), isinstance(room.action_space, gym.spaces.Box)
-    return lambda observation: as_action(explorer.act(observation["agent"]), continuous)
+    explorer, continuous = Explorer(rng), isinstance(room.action_space, gym.spaces.Box)
+    return lambda observation: as_action(explorer.act(room.scene, observation["agent"]), continuous)
 
 
 def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:

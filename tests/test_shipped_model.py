@@ -25,8 +25,12 @@ def located(model, memory, dataset):
 def test_it_segments_and_predicts_unseen_scenes(model, tmp_path, env_id):
     data = orsa_gym.collect(env_id, tmp_path, episodes=24, split="test", progress=False)
     figures = orsa_gym.evaluate(model, data, progress=False)
-    assert figures.miou_observed > 0.87
-    assert figures.miou_query > 0.82
+    assert figures.miou_observed > 0.93
+    assert figures.miou_query > 0.89
+    assert min(figures.ari, figures.ari_objects, figures.ami, figures.ami_objects, figures.miou_lorm) > 0.85
+    assert min(figures.located, figures.counted, figures.probe_color, figures.probe_shape) > 0.85
+    assert figures.position_error < 0.05
+    assert figures.slot_switches < 0.1
 
 
 @pytest.mark.parametrize("num_slots", [7, 12])
@@ -89,7 +93,7 @@ def test_a_scenes_slots_do_not_depend_on_the_size_of_its_batch(model, views):
 def test_the_glimpses_come_in_few_batch_sizes(model, views):
     images, poses = (stacked(views, name, 4).reshape(40, *views[0][name].shape[1:]) for name in ("images", "poses"))
     sizes = set()
-    with model.slot_attention.glimpse.cnn.register_forward_pre_hook(lambda _, inputs: sizes.add(len(inputs[0]))):
+    with model.glimpse.cnn.register_forward_pre_hook(lambda _, inputs: sizes.add(len(inputs[0]))):
         for count in range(20, 41):
             model.observe(images[:count], poses[:count])
     assert len(sizes) <= 6

@@ -22,6 +22,14 @@ class Tokens(NamedTuple):
 class Update(NamedTuple):
     slots: Tensor  # (B, K, D)
     log_attention: Tensor  # (B, K, N), normalised over the slots
+    guesses: Tensor | None = None  # whatever else the parts want to be taught on
+
+
+class Steps(NamedTuple):
+    """What each observed view gave."""
+
+    tokens: list[Tokens]
+    updates: list[Update]
 
 
 class Orsa(SlotModel):
@@ -33,11 +41,11 @@ class Orsa(SlotModel):
 
     def _step(self, tokens: Tokens, history: Tensor, filled: Tensor) -> tuple[Update, Tensor, Tensor]:
         """One pass of the first loop: z_o with its attention, then the history that ends in it."""
-        update = self.slot_attention(history[:, -1], tokens)  # Eq. 4
+        update = self._update(history[:, -1], tokens)  # Eq. 4
         refined = self.refiner(history, filled, update) if self.refiner else update.slots  # Eq. 5-8
-        slots, kept = self._settle(refined)
+        slots, kept = self._settle(refined, history[:, -1])
         history = torch.cat([history[:, 1:], kept[:, None]], 1)
-        return Update(slots, update.log_attention), history, (filled + 1).clamp(max=self.config.window)
+        return update._replace(slots=slots), history, (filled + 1).clamp(max=self.config.window)
 
     def _observe(
         self, pixels: Tensor, viewpoints: Viewpoints, history: Tensor, filled: Tensor
@@ -50,13 +58,13 @@ class Orsa(SlotModel):
     ) -> tuple[Tensor, Tensor, Tensor]:
         queried = pixels.shape[1] - observed
         updates, history, filled = [], before.history, before.filled
-        for tokens in self._encode_all(pixels, viewpoints, observed):  # Eq. 1-3
+        encoded = self._encode_all(pixels, viewpoints, observed)  # Eq. 1-3
+        for tokens in encoded:
             update, history, filled = self._step(tokens, history, filled)
             updates.append(update)
         # An observed view is drawn from its own z_o (Eq. 12), a queried one from the last (Eq. 14).
         slots = torch.stack([update.slots for update in updates + queried * updates[-1:]], 1)
-        log_attention = torch.stack([update.log_attention for update in updates], 1)
-        errors, penalty = self._view_errors(slots, pixels, viewpoints, log_attention, rng)  # Eq. 9-10
+        errors, penalty = self._view_errors(slots, pixels, viewpoints, Steps(encoded, updates), rng)  # Eq. 9-10
         return errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty, history, filled  # Eq. 11
 
     def _encode_all(self, pixels: Tensor, viewpoints: Viewpoints, observed: int) -> list[Tokens]:
@@ -68,13 +76,16 @@ class Orsa(SlotModel):
         keys, values = (part.split(scenes) for part in encoded)
         return [Tokens(keys[o], values[o], shown[o], viewpoints.select(rows[o])) for o in range(observed)]
 
-    def _settle(self, slots: Tensor) -> tuple[Tensor, Tensor]:
+    def _update(self, slots: Tensor, tokens: Tokens) -> Update:
+        return self.slot_attention(slots, tokens)
+
+    def _settle(self, slots: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         """The refined slots as the loss draws them, and as the memory keeps them."""
         return slots, slots
 
     @abstractmethod
     def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor, rng: Generator | None
+        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, steps: Steps, rng: Generator | None
     ) -> tuple[Tensor, Tensor | float]:
         """The error (B, V) of drawing each view from slots (B, V, K, D), and any further term of the loss."""
 

@@ -8,31 +8,48 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from orsa_gym.camera import half_extent
 from orsa_gym.models.orsa.algorithm import Tokens
-from orsa_gym.models.orsa.geo.encoder import PATCH, centred
-from orsa_gym.models.orsa.geo.slots import TYPICAL_RADIUS
+from orsa_gym.models.orsa.geo.box import unit
+from orsa_gym.models.orsa.geo.encoder import centred
+from orsa_gym.models.orsa.geo.sight import outside, project, sample
+from orsa_gym.models.orsa.geo.slots import TYPICAL_RADIUS, hue
 
-CROP_SIDE, CROP_CHANNELS, PLACEMENT_SIZE = 20, 7, 5
+CROP_SIDE, CROP_CHANNELS = 16, 7
 
-_RADIUS = 2.15 * TYPICAL_RADIUS
+_RADIUS = 2.2 * TYPICAL_RADIUS
 _FOOT_SHIFT = 0.5 * TYPICAL_RADIUS  # towards the camera, since an object hides the floor behind it
-_COLOR_FOCUS = 4  # a slot's own colour comes from the tokens that it wins most clearly
-_HUE_TOLERANCE, _DARK = 0.1, 0.05
+_HUE_TOLERANCE, _DARK = 0.1, 0.02
 
 
-class Crops(NamedTuple):
-    pictures: Tensor  # (n, CROP_CHANNELS, S, S)
-    axes: Tensor  # (n, 3, 3): the upright picture's right, up and forward
-    placement: Tensor  # (n, PLACEMENT_SIZE)
+class Facing(NamedTuple):
+    """The way from a camera to each of n points."""
+
+    distance: Tensor  # (n, 1)
+    right: Tensor  # (n, 3), level
+    up: Tensor
+    forward: Tensor
+    away: Tensor  # level
+
+    @classmethod
+    def along(cls, towards: Tensor) -> "Facing":
+        distance = towards.norm(dim=1, keepdim=True).clamp(min=0.1)
+        forward = towards / distance
+        x, y = unit(forward[:, :2]).unbind(1)
+        zero = torch.zeros_like(x)
+        right, away = torch.stack([y, -x, zero, x, y, zero], 1).chunk(2, 1)
+        return cls(distance, right, torch.linalg.cross(right, forward), forward, away)
 
 
-def slot_colors(log_attention: Tensor, tokens: Tokens) -> Tensor:
-    """(B, K, 3), as this view shows them."""
-    colors = tokens.pixels[:, PATCH // 2 :: PATCH, PATCH // 2 :: PATCH].flatten(1, 2)
-    return (_COLOR_FOCUS * log_attention).softmax(-1) @ colors
+def likeness(seen: Tensor, colors: Tensor) -> tuple[Tensor, Tensor]:
+    """How much pixels (n, 3, A, B) have the hue of colours (n, 3), in 0..1, and how much brighter they are.
+
+    In these two channels an object looks the same in every colour, so its outline and faces are learned once.
+    """
+    brightness = seen.sum(1, True).add_(_DARK)
+    unlike = (seen / brightness).sub_(hue(colors)[..., None, None]).square_().sum(1, True)
+    brighter = brightness.div_(colors.sum(1).add_(_DARK).view(-1, 1, 1, 1)).sub_(1)
+    return unlike.mul_(-1 / _HUE_TOLERANCE**2).clamp_(min=-20).exp_(), brighter
 
 
 class Cropper(nn.Module):
@@ -42,40 +59,16 @@ class Cropper(nn.Module):
         down, right = torch.cartesian_prod(steps, steps).T
         self.offsets = nn.Buffer(torch.stack([right, -down, torch.ones_like(down)]), persistent=False)
 
-    def forward(self, positions: Tensor, colors: Tensor, scenes: Tensor, tokens: Tokens, floor: Tensor) -> Crops:
-        """About positions (n, 3) of slots whose colours are (n, 3), in the views `scenes` (n,)."""
-        viewpoints = tokens.viewpoints.select(scenes)
-        towards = positions - viewpoints.positions
-        distance = towards.norm(dim=1, keepdim=True).clamp(min=0.1)
-        forward = towards / distance
-        (x, y), zero = functional.normalize(forward[:, :2], dim=1).unbind(1), torch.zeros_like(distance[:, 0])
-        right, away = torch.stack([y, -x, zero, x, y, zero], 1).chunk(2, 1)
-        up = torch.linalg.cross(right, forward)
-        foot = torch.cat([towards[:, :2], floor - viewpoints.positions[:, 2:]], 1) - _FOOT_SHIFT * away
-        planes = torch.stack([right, up, towards, right, away, foot], 1) @ viewpoints.rotations
-        seen, outside = self._sample(planes.unflatten(1, (2, 3)), scenes, tokens)
-
-        # In these channels an object looks the same in every colour, so its outline and faces are learned once.
-        colors, inside = colors[:, :, None, None, None], 1 - outside
-        brightness, own_brightness = seen.sum(1, True) + _DARK, colors.sum(1, True) + _DARK
-        unlike = (seen / brightness).sub_(colors / own_brightness).square_().sum(1, True)
-        likeness = unlike.mul_(-1 / _HUE_TOLERANCE**2).clamp_(min=-20).exp_().mul_(inside)
-        shading = 6 * likeness[:, :, 1] * (brightness[:, :, 1] / own_brightness[:, :, 0] - 1)
-        channels = [centred(seen[:, :, 0]) * inside[:, :, 0], outside[:, :, 0], (2 * likeness - outside)[:, 0], shading]
-        placement = torch.cat([distance.log(), 3 * forward[:, 2:], 4 * positions[:, 2:], forward[:, :2]], 1)
-        return Crops(torch.cat(channels, 1), torch.stack([right, up, forward], 1), placement)
-
-    def _sample(self, planes: Tensor, scenes: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
-        """Colours (n, 3, 2, S, S), and how far outside the image (n, 1, 2, S, S) in 0..1.
-
-        `planes` (n, 2, 3, 3) has each picture's right, up and centre in the camera's axes.
-        """
-        half_width, half_height = half_extent(tokens.viewpoints.camera, *tokens.pixels.shape[1:3])
-        x, y, z = (planes.permute(3, 0, 1, 2) @ self.offsets).view(3, len(planes), 2 * CROP_SIDE, CROP_SIDE)
-        z = z.clamp_(max=-0.05)
-        x, y = x.div_(z).mul_(-1 / half_width), y.div_(z).mul_(1 / half_height)
-        # A soft edge keeps the slots continuous in their inputs.
-        outside = torch.maximum(x.abs(), y.abs()).mul_(32).sub_(31.5).clamp_(0, 1)[:, None]
-        images = tokens.pixels.index_select(0, scenes).permute(0, 3, 1, 2)
-        seen = functional.grid_sample(images, torch.stack([x, y], -1), padding_mode="border", align_corners=False)
-        return seen.unflatten(2, (2, CROP_SIDE)), outside.unflatten(2, (2, CROP_SIDE))
+    def forward(self, facing: Facing, colors: Tensor, floor: Tensor, views: Tokens) -> Tensor:
+        """Pictures (n, CROP_CHANNELS, S, S) of n slots of these colours (n, 3), each in its own view."""
+        towards = facing.distance * facing.forward
+        foot = torch.cat([towards[:, :2], floor - views.viewpoints.positions[:, 2:]], 1) - _FOOT_SHIFT * facing.away
+        planes = torch.stack([facing.right, facing.up, towards, facing.right, facing.away, foot], 1)
+        planes = (planes @ views.viewpoints.rotations).unflatten(1, (2, 3)).permute(3, 0, 1, 2)
+        grid, extent = project((planes @ self.offsets).view(3, len(towards), 2 * CROP_SIDE, CROP_SIDE), views)
+        seen, beyond = sample(views.pixels.permute(0, 3, 1, 2), grid), outside(extent)[:, None]
+        (alike, brighter), inside = likeness(seen, colors), 1 - beyond
+        upright = (..., slice(CROP_SIDE), slice(None))
+        outlines = beyond.neg().add_(alike.mul_(inside), alpha=2).view(-1, 2, CROP_SIDE, CROP_SIDE)
+        shading = brighter.mul_(alike).mul_(6).view(-1, 2, CROP_SIDE, CROP_SIDE)
+        return torch.cat([centred(seen[upright]).mul_(inside[upright]), outlines, shading], 1)

@@ -1,88 +1,56 @@
 """Eq. 9-10 for single rays: solids in a box, under one lamp that casts shadows."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.base import ModelConfig
-from orsa_gym.models.layers import mlp
-from orsa_gym.models.orsa.geo.slots import ALBEDO, CODE, POSITION, presence
-from orsa_gym.models.orsa.geo.solids import Solids, gather
-
-_FIRST_WALL_DISTANCE, _FIRST_LAMP_HEIGHT = 3.0, 4.5
-_EDGE_SHARPNESS = 60.0
-_SHADOW_GRADIENT = 0.1  # a shadow's edge moves the lamp gently, since few rays meet one
-
-
-class _Lighting(NamedTuple):
-    """For each of N views, with a middle axis of 1 to broadcast over rays or objects."""
-
-    lamp: Tensor  # (N, 1, 3)
-    strength: Tensor  # (N, 1, 1)
-    ambient: Tensor  # (N, 1, 1)
+from orsa_gym.models.orsa.geo.box import Box, lambert, log_albedos, unit
+from orsa_gym.models.orsa.geo.slots import ALBEDO, LIGHT, presence
+from orsa_gym.models.orsa.geo.solids import Crossings, Posed, Solids, gather
 
 
 class RayDecoder(nn.Module):
-    """The box's faces and their tints are weights, shared by all scenes. Slot 0 gives its colours and the light."""
-
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.solids = Solids()
-        self.room = mlp(config.slot_size - 4, 64, 11, start_at_zero=True)
-        self.log_wall_distances = nn.Parameter(torch.zeros(4))  # +x, +y, -x, -y
-        self.floor_height = nn.Parameter(torch.zeros(()))
-        self.wall_tints = nn.Parameter(torch.zeros(4, 3))
-
-    def floor(self) -> Tensor:
-        return 3 * self.floor_height
+        self.box, self.solids = Box(), Solids()
 
     def forward(self, slots: Tensor, eyes: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
-        """Colours (N, R, 3) and masks (N, K, R) of slots (N, K, D), along unit rays (N, R, 3) from eyes (N, 1, 3)."""
-        objects, present = slots[:, 1:], presence(slots)[:, 1:]
-        floor, wall, lamp, strength, ambient = self.room(slots[:, :1, CODE]).split([3, 3, 3, 1, 1], -1)
-        lamp = 2 * lamp + lamp.new_tensor([0, 0, _FIRST_LAMP_HEIGHT])
-        lighting = _Lighting(lamp, 1.4 * strength.sigmoid(), 0.7 * ambient.sigmoid())
-        nothing = rays.new_zeros(*objects.shape[:2], rays.shape[1])
+        """Colours (N, 3, R) and masks (N, K, R) of slots (N, K, D), along unit rays (N, 3, R) from eyes (N, 3, 1)."""
+        objects, count = slots[:, 1:], len(slots)
+        light, hits, solids = self.box.light(slots[:, 0, LIGHT]), self.box.meet(eyes, rays), self.solids.pose(objects)
+        to_lamp = unit(light.lamp - hits.points)
 
-        points, faces, normals = self._meet_box(eyes, rays)
-        to_lamp = functional.normalize(lamp - points, dim=-1)
-        shadow_rays = torch.lerp(
-            to_lamp.detach(), functional.normalize(lamp - points.detach(), dim=-1), _SHADOW_GRADIENT
-        )
-        shadows = self.solids.cross(objects, present, points.detach(), shadow_rays)
-        lit = 1 - nothing.index_put(shadows.index, shadows.opacity).amax(1)[..., None]
-        albedos = torch.cat([(wall + 0.5).sigmoid() * (1 + self.wall_tints), (floor + 0.5).sigmoid()], 1)
-        background = faces @ albedos * _shade(normals, to_lamp, lighting.strength * lit, lighting.ambient)
+        # The lamp is a second eye, which looks at the same points of the box.
+        starts, beams = torch.cat([eyes, light.lamp]), torch.cat([rays, -to_lamp.detach()])
+        starts = starts.detach()
+        softness = self.solids.softness(_twice(objects), starts)
+        met = self.solids.cross(Posed(*map(_twice, solids)), softness, _twice(presence(slots)[:, 1:]), starts, beams)
+        opacity, shade = rays.new_zeros(*softness.shape[:2], rays.shape[2]).index_put(met.index, met.opacity).chunk(2)
+        lit = lambert(hits.normals, to_lamp) * (1 - shade.amax(1, keepdim=True))
+        background = log_albedos(hits, light).exp() * (light.ambient + lit)
 
-        seen = self.solids.cross(objects, present, eyes, rays)
-        view, solid, ray = seen.index
-        lamp, strength, ambient = gather(torch.cat(lighting, -1), view).split([3, 1, 1], 1)
-        centre, albedo = gather(
-            torch.cat([objects[..., POSITION], (3 * objects[..., ALBEDO]).sigmoid()], -1), seen.owner
-        ).chunk(2, 1)
-        to_lamp = functional.normalize(lamp - centre - seen.entry, dim=1)
-        colors = albedo * _shade(self.solids.surface_normals(seen), to_lamp, strength, ambient)
+        first = slice(int((met.index[0] < count).sum()))
+        view, solid, ray = (part[first] for part in met.index)
+        seen = Crossings((view, solid, ray), *(part[first] for part in met[1:]))
+        lamps = (solids.axes * (light.lamp.mT - solids.centres)[..., None, :]).sum(-1)
+        traits = torch.cat([lamps, objects[..., ALBEDO], light.ambient.expand(-1, objects.shape[1], 1)], -1)
+        lamp, albedo, ambient = gather(traits, seen.owner).split([3, 3, 1], 1)
+        normals = self.solids.surface_normals(solids, seen)
+        colors = albedo * (ambient + lambert(normals, functional.normalize(lamp - seen.entry, dim=1)))
 
-        masks = _composite(nothing.index_put(seen.index, seen.opacity), (objects[..., POSITION] - eyes).detach())
-        layers = masks[view, solid + 1, ray][:, None] * colors
-        image = (masks[:, 0, :, None] * background).flatten(0, 1).index_add(0, view * rays.shape[1] + ray, layers)
-        return image.view_as(rays), masks
-
-    def _meet_box(self, eyes: Tensor, rays: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Where rays leave the box (N, R, 3), their soft share of four walls and floor (N, R, 5), and the normal."""
-        walls = _FIRST_WALL_DISTANCE * (3 * self.log_wall_distances).exp()
-        offsets = torch.cat([walls, -self.floor()[None]])
-        outwards = rays.new_tensor([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0], [0, 0, -1]])
-        distances = (offsets - eyes @ outwards.T).clamp(min=0.05) / (rays @ outwards.T).clamp(min=1e-3)
-        # The softmax runs over a leading axis, where it is several times faster than over a short last one.
-        faces = (-_EDGE_SHARPNESS * distances.mT.log()).clamp(-600, 600).softmax(1).mT
-        return eyes + rays * distances.amin(-1, keepdim=True).clamp(max=30), faces, -faces @ outwards
+        masks = _composite(opacity, (solids.centres - eyes.mT).detach())
+        layers = masks[view, solid + 1, ray][:, None] * _saturated(colors)
+        drawn = rays.new_zeros(count * rays.shape[2], 3).index_add(0, view * rays.shape[2] + ray, layers)
+        return drawn.view(count, -1, 3).mT.addcmul(masks[:, :1], _saturated(background)), masks
 
 
-def _shade(normals: Tensor, to_lamp: Tensor, strength: Tensor, ambient: Tensor) -> Tensor:
-    return ambient + strength * functional.softplus((normals * to_lamp).sum(-1, keepdim=True), beta=20)
+def _twice(values: Tensor) -> Tensor:
+    return torch.cat([values, values])
+
+
+def _saturated(colors: Tensor) -> Tensor:
+    """Cut off at white as a camera does, but for a slight slope that leads back."""
+    return torch.minimum(colors, 0.98 + 0.02 * colors)
 
 
 def _composite(opacity: Tensor, to_objects: Tensor) -> Tensor:

@@ -8,13 +8,15 @@ from orsa_gym._errors import OrsaError
 from orsa_gym.models.base import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.layers import Heavy, mlp
-from orsa_gym.models.orsa.geo.slots import turn_to_scene
+from orsa_gym.models.orsa.geo.slots import hue, turn_to_scene
 
 PATCH = 4  # pixels along a token's side
 
 _FARTHEST = 7.0
 _FEATURE_HARMONICS = (1, 1, 4, 4)
 TURNED_SIZE = 2 * len(_FEATURE_HARMONICS)
+# Within a token's value, after the turned features.
+POINT, HUE, RAY, BACKGROUND, COLOR = slice(-14, -11), slice(-11, -8), slice(-8, -5), slice(-5, -4), slice(-4, None)
 
 
 def centred(colors: Tensor) -> Tensor:
@@ -25,8 +27,9 @@ def centred(colors: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """A key is a token's features, which slots both match and pool: any projection is folded into their own layers.
 
-    A value holds the rest: features turned to the scene's axes, the point, its squared length and a logit for the
-    background. Values are computed with the tokens as the last axis, along which the sums vectorise.
+    A value holds the rest: features turned to the scene's axes, the point, its hue, the ray, a logit for the
+    background, and a weighted colour with its weight. They are computed with the tokens as the last axis, along which
+    the sums vectorise.
     """
 
     def __init__(self, config: ModelConfig) -> None:
@@ -63,4 +66,16 @@ class Encoder(nn.Module):
         # What a ray meets usually stands on the ground, so it is somewhat nearer than the ground itself.
         points = eyes.add(shift, alpha=0.3).addcmul(to_ground * (0.3 * stretch).exp(), rays, value=0.7)
         turned = turn_to_scene(facing, rays, _FEATURE_HARMONICS)
-        return features, torch.cat([turned, points, points.square().sum(1, True), background], 1).mT
+        colors = _colors(pixels.detach())
+        values = [turned, points, hue(colors[:, :3] / colors[:, 3:], 1), rays, background, colors]
+        return features, torch.cat(values, 1).mT
+
+
+def _colors(pixels: Tensor) -> Tensor:
+    """(B, 4, N). Vivid pixels weigh most, so that a sliver of an object gives its token the object's colour."""
+    channels = pixels.permute(0, 3, 1, 2).clone(memory_format=torch.contiguous_format)
+    red, green, blue = channels.split(1, 1)
+    weights = (red - green).square_().add_((green - blue).square_()).square_().add_(1e-5)
+    weighted = torch.cat([channels.mul_(weights), weights], 1)
+    rows = weighted.unflatten(2, (-1, PATCH)).sum(3)
+    return (rows.view(-1, PATCH) @ rows.new_ones(PATCH)).view(len(pixels), 4, -1)

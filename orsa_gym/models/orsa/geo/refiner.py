@@ -2,12 +2,14 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from orsa_gym.models.base import ModelConfig
 from orsa_gym.models.layers import mlp
 from orsa_gym.models.orsa.algorithm import Update
-from orsa_gym.models.orsa.geo.attention import visibility
-from orsa_gym.models.orsa.geo.slots import CODE, EVIDENCE, POSITION, SURENESS, code_mask, object_rows
+from orsa_gym.models.orsa.geo.belief import SIZE, variances
+from orsa_gym.models.orsa.geo.sight import visibility
+from orsa_gym.models.orsa.geo.slots import COVARIANCE, EVIDENCE, OBJECTNESS, lowered_slowly, object_rows, size_of
 
 _HEADS = 2
 _LARGEST_CHANGE = 0.1
@@ -26,27 +28,30 @@ class Refiner(nn.Module):
         self.initial_token = nn.Parameter(0.1 * torch.randn(size))
         self.block_embedding = nn.Parameter(0.3 * torch.randn(config.window + 2, 1, size))
         self.own_bias = nn.Parameter(torch.linspace(0, 6, _HEADS)[:, None])
-        self.embed = nn.Linear(size, size)
+        self.embed = nn.Linear(size + SIZE, size)
+        self.gains = nn.Buffer(torch.ones(size).index_fill(0, torch.arange(3, 8), 8.0), persistent=False)
         self.query = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, _HEADS * size))
         self.mix = nn.Linear(_HEADS * size, size)
         self.feed = nn.Sequential(nn.LayerNorm(size), mlp(size, 2 * size, size))
-        self.read = mlp(size, size - 1, start_at_zero=True)
-        self.changeable = nn.Buffer(~code_mask(size, SURENESS), persistent=False)
+        self.read = mlp(size, size_of(slice(COVARIANCE.start), size), start_at_zero=True)
 
     def forward(self, history: Tensor, filled: Tensor, update: Update) -> Tensor:
         slots = update.slots
         blocks = torch.cat([self.initial_token.expand_as(slots)[:, None], history, slots[:, None]], 1)
-        blocks = blocks + self.block_embedding  # Eq. 5-6
+        blocks = self.block_embedding.addcmul(blocks, self.gains)  # Eq. 5-6
         # Only the update's block is read, so only it asks.
-        latest = self.embed(slots)
+        spread = variances(slots).sqrt()
+        latest = self.embed(torch.cat([slots * self.gains, spread.log() + 3], -1))
         latest = latest + self._attend(latest, blocks, filled)  # Eq. 7
         change = self.read(latest + self.feed(latest))  # Eq. 8
 
-        shown = visibility(update.log_attention.detach())
-        change = _LARGEST_CHANGE * change.tanh() * (shown / (shown + 1)).square()
-        position = slots[..., POSITION] + change[..., POSITION] * object_rows(slots)
-        code = slots[..., CODE].addcmul(change[..., 3:], self.changeable).clamp(-1, 1)
-        return torch.cat([position, code, slots[..., EVIDENCE]], -1)
+        shown = visibility(update.log_attention.detach().exp())
+        # A solid moves within the doubt about it.
+        limits = functional.pad(2 * spread * object_rows(slots), (0, change.shape[-1] - SIZE), value=_LARGEST_CHANGE)
+        change = change.tanh() * (limits * (shown / (shown + 1)).square())
+        before, doubt, after = change.tensor_split([OBJECTNESS.start, OBJECTNESS.stop], -1)
+        doubt = lowered_slowly(0 * doubt, doubt, history[:, -1, :, EVIDENCE])
+        return slots + functional.pad(torch.cat([before, doubt, after], -1), (0, -COVARIANCE.start))
 
     def _attend(self, latest: Tensor, blocks: Tensor, filled: Tensor) -> Tensor:
         scenes, count, num_slots, size = blocks.shape

@@ -7,7 +7,7 @@ from torch.nn import functional
 from orsa_gym._errors import OrsaError
 from orsa_gym.models.base import ModelConfig, Views
 from orsa_gym.models.frame import Viewpoints
-from orsa_gym.models.orsa.algorithm import Orsa
+from orsa_gym.models.orsa.algorithm import Orsa, Steps
 from orsa_gym.models.orsa.paper.parts import BroadcastDecoder, Encoder, ImplicitSlotAttention, Refiner
 
 
@@ -44,7 +44,7 @@ class PaperOrsa(Orsa):
         return Views(rgb.permute(0, 2, 3, 1), functional.interpolate(views.masks, (height, width), mode="bilinear"))
 
     def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, log_attention: Tensor, rng: Generator | None
+        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, steps: Steps, rng: Generator | None
     ) -> tuple[Tensor, float]:
         drawn = self._decode(slots.flatten(0, 1), viewpoints, *self.config.image_size).rgb
         return (drawn.reshape_as(pixels) - pixels).square().mean((2, 3, 4)), 0.0

@@ -1,0 +1,67 @@
+"""Eight estimates and their covariance, corrected by linear measurements as in a Kalman filter.
+
+One view fixes a direction better than a distance, and a sliver fixes one side of an object only. The covariance
+remembers that, so that later views settle just what is still open.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from orsa_gym.models.orsa.geo.slots import COVARIANCE
+
+SIZE = 8
+
+_LEAST_VARIANCE = 1e-7  # well above the rounding of the largest, so that a covariance stays positive
+
+
+class Measurements(NamedTuple):
+    """R claims about each of n beliefs: that `slopes` times the change of the mean equals `surprises`."""
+
+    slopes: Tensor  # (n, SIZE, R)
+    surprises: Tensor  # (n, 1, R)
+    weights: Tensor  # (n, 1, R), inverse variances
+
+
+class Belief(NamedTuple):
+    mean: Tensor  # (n, SIZE)
+    covariance: Tensor  # (n, SIZE, SIZE)
+
+    def corrected(self, measurements: Measurements, about: Tensor | None = None) -> "Belief":
+        """`about` is where the measurements were linearised, if not at the mean."""
+        slopes, surprises, weights = measurements
+        if about is not None:
+            surprises = surprises.baddbmm((about - self.mean)[:, None], slopes)
+        weighted, before = slopes * weights, self.covariance.double()
+        identity = torch.eye(SIZE, dtype=before.dtype, device=before.device)
+        after = torch.linalg.solve_ex(identity.baddbmm(before, (weighted @ slopes.mT).double()), before).result
+        change = after @ (weighted @ surprises.mT).double()
+        return Belief(self.mean + change[..., 0].float(), after.add(identity, alpha=_LEAST_VARIANCE).float())
+
+    def loosened(self, variances: Tensor) -> "Belief":
+        return Belief(self.mean, self.covariance + variances.diag_embed())
+
+
+def covariance(slots: Tensor) -> Tensor:
+    """(..., SIZE, SIZE), from the upper triangle that slots (..., D) store."""
+    return (slots[..., COVARIANCE] @ _unpacking(slots.device)).unflatten(-1, (SIZE, SIZE))
+
+
+def variances(slots: Tensor) -> Tensor:
+    """(..., SIZE)."""
+    return (slots[..., COVARIANCE].detach() @ _unpacking(slots.device)[:, :: SIZE + 1]).clamp_(min=_LEAST_VARIANCE)
+
+
+def packed(covariances: Tensor) -> Tensor:
+    table = _unpacking(covariances.device)
+    return covariances.flatten(-2) @ (table.T / table.sum(1))
+
+
+@lru_cache
+def _unpacking(device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        rows, columns = torch.triu_indices(SIZE, SIZE)
+        upper = torch.eye(SIZE**2)[SIZE * rows + columns].view(-1, SIZE, SIZE)
+        return torch.maximum(upper, upper.mT).flatten(1).to(device)

@@ -41,6 +41,16 @@ def test_queried_images_never_reach_the_model(model, views, tmp_path):
     assert blind.mse_query > 10 * honest.mse_query
 
 
+def test_a_scene_that_changes_is_scored_on_its_longest_still_stretch(model, views, tmp_path):
+    still = dict(views[0])
+    changed = {name: np.concatenate([views[1][name][:4], array]) for name, array in still.items()}
+    expected, figures = (
+        orsa_gym.evaluate(model, copy_of([episode], tmp_path / str(n), views.camera), progress=False)
+        for n, episode in enumerate([still, changed | {"arrangement": np.repeat([0, 1], [4, 10])}])
+    )
+    assert (figures.mse_query, figures.miou_query) == (expected.mse_query, expected.miou_query)
+
+
 def test_data_with_no_episode_of_ten_frames_is_refused(model, views, tmp_path):
     data = copy_of([{name: views[0][name][:3] for name in views.names}], tmp_path, views.camera)
     with pytest.raises(OrsaError, match="10 frames"):

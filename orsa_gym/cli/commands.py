@@ -38,6 +38,7 @@ def collect(
     policy: str | None = None,
     split: str | None = None,
     seed: int = 0,
+    varied: bool = False,
     max_steps: int | None = None,
     fovy: float | None = None,
     axes: str = "opengl",
@@ -54,6 +55,7 @@ def collect(
         policy: views (the default in a room), explore, random (the default elsewhere), or an agent.
         split: train (the default) or test; rooms only.
         seed: Seeds the scenes and the policy.
+        varied: 1 to 6 objects that may move, other colours and light, black frames and noisy poses; rooms only.
         max_steps: A time limit in place of the environment's own.
         fovy: The vertical field of view in degrees, for an environment that has no camera attribute.
         axes: With --fovy, the camera's axes: opengl or opencv.
@@ -70,6 +72,7 @@ def collect(
         policy=policy,
         split=split,
         seed=seed,
+        varied=varied,
         max_steps=max_steps,
         camera=None if fovy is None else orsa_gym.Camera(fovy, axes, up),
         image_key=image_key,
@@ -134,6 +137,42 @@ def evaluate(model: str, data: Path, /, *, sheet: Path | None = None, json: bool
     """
     sheet = sheet or Path("runs", f"{Path(model).resolve().name}-on-{data.resolve().name}.png")
     _print({**asdict(orsa_gym.evaluate(model, data, sheet=sheet, device=device)), "sheet": str(sheet)}, json)
+
+
+def show(
+    model: str,
+    env_id: str,
+    /,
+    *,
+    out: Path | None = None,
+    steps: int = 30,
+    policy: str | None = None,
+    seed: int = 0,
+    varied: bool = False,
+    image_key: str = "image",
+    pose_key: str = "pose",
+    device: str = "auto",
+) -> None:
+    """Film what a model sees and remembers through one episode.
+
+    Args:
+        model: A shipped name or a folder.
+        env_id: A Gymnasium id, or module:id for one that a module registers.
+        out: Where to write the GIF; by default runs/MODEL-in-ENV.gif.
+        steps: The episode's time limit, up to 1,000.
+        policy: explore (the default in a room), views, random (the default elsewhere), or an agent.
+        seed: Seeds the scene and the policy.
+        varied: As in collect; rooms only.
+        image_key: The observation's key for the image.
+        pose_key: The observation's key for the pose.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from orsa_gym.workflows.show import show
+
+    out = out or Path("runs", f"{Path(model).resolve().name}-in-{Path(env_id.rpartition(':')[2]).name}.gif")
+    keys: dict[str, Any] = {"image_key": image_key, "pose_key": pose_key}
+    show(model, env_id, out, steps=steps, policy=policy, seed=seed, varied=varied, device=device, **keys)
+    print(f"Watch it: {out}")
 
 
 def train(

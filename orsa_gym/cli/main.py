@@ -8,7 +8,15 @@ import tyro
 from orsa_gym._errors import OrsaError
 from orsa_gym.cli import commands
 
-_COMMANDS = (commands.demo, commands.collect, commands.pretrain, commands.evaluate, commands.train, commands.play)
+_COMMANDS = (
+    commands.demo,
+    commands.collect,
+    commands.pretrain,
+    commands.evaluate,
+    commands.show,
+    commands.train,
+    commands.play,
+)
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
 

@@ -1,6 +1,7 @@
 """`evaluate`: the paper's protocol. Five views are observed in turn, and five others are predicted."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from orsa_gym._files import PathLike, check_picture_path
 from orsa_gym._progress import progress_bar
 from orsa_gym.camera import Camera
 from orsa_gym.data.dataset import Dataset, Episode, load_dataset, posed_camera
-from orsa_gym.metrics.segmentation import matched_ious
+from orsa_gym.metrics import segmentation
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
 from orsa_gym.models.loading import ModelSource, obtain_model
+from orsa_gym.workflows.following import NEEDED_ARRAYS, follow, object_figures
 from orsa_gym.workflows.sheet import Prediction, write_sheet
 
 _OBSERVED = _QUERIED = 5
@@ -26,16 +28,29 @@ _SCENES_PER_PASS, _SCENES_ON_SHEET = 8, 4
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Means over images. MSE is per channel, on images in 0..1. mIoU is strict, and None without true masks."""
+    """docs/evaluation.md defines each. A figure is None where the data lacks its ground truth."""
 
     scenes: int
-    skipped_scenes: int  # those with fewer than ten frames
+    skipped_scenes: int  # those with fewer than ten frames in which nothing moves
     mse_observed: float
     mse_query: float
     miou_observed: float | None = None
     miou_query: float | None = None
     miou_objects_observed: float | None = None
     miou_objects_query: float | None = None
+    miou_mulmon_observed: float | None = None
+    miou_mulmon_query: float | None = None
+    miou_lorm: float | None = None
+    ari: float | None = None
+    ari_objects: float | None = None
+    ami: float | None = None
+    ami_objects: float | None = None
+    located: float | None = None
+    position_error: float | None = None
+    slot_switches: float | None = None
+    counted: float | None = None
+    probe_color: float | None = None
+    probe_shape: float | None = None
 
 
 def evaluate(
@@ -51,26 +66,41 @@ def evaluate(
     camera = posed_camera(dataset)
     if sheet is not None:
         check_picture_path(Path(sheet), ".png")
-    episodes = [episode for episode in dataset if len(episode) >= _OBSERVED + _QUERIED]
+    episodes = [episode for episode in dataset if len(_still_frames(episode)) >= _OBSERVED + _QUERIED]
     if not episodes:
         raise OrsaError(f"No episode of {dataset.folder} has the {_OBSERVED + _QUERIED} frames that evaluation needs.")
 
     scores: dict[str, list[float]] = defaultdict(list)
+    findings, has_objects = [], loaded.has_positions and set(dataset.names) >= NEEDED_ARRAYS
     with progress_bar("Evaluating", progress) as report:
         for start in range(0, len(episodes), _SCENES_PER_PASS):
-            predictions = _predict(loaded, episodes[start : start + _SCENES_PER_PASS], camera)
+            some = episodes[start : start + _SCENES_PER_PASS]
+            predictions = _predict(loaded, some, camera)
             if sheet is not None and start == 0:
                 write_sheet(Path(sheet), predictions[:_SCENES_ON_SHEET], _OBSERVED)
-            for prediction in predictions:
-                _score(prediction, scores)
+            for episode, prediction in zip(some, predictions, strict=True):
+                for name, value in _scores(prediction, episode, loaded.config.num_slots):
+                    scores[name].append(value)
+            if has_objects:
+                findings.append(follow(loaded, some, camera, None if dataset.consecutive else _OBSERVED))
             report((start + len(predictions)) / len(episodes), f"{start + len(predictions)} scenes")
     means = {name: float(np.mean(values)) for name, values in scores.items()}
-    return Evaluation(len(episodes), len(dataset) - len(episodes), **means)
+    return Evaluation(
+        len(episodes), len(dataset) - len(episodes), **means, **(object_figures(findings) if findings else {})
+    )
+
+
+def _still_frames(episode: Episode) -> NDArray[np.intp]:
+    """The longest stretch in which the scene does not change."""
+    arrangements = episode.arrangements()
+    values, counts = np.unique(arrangements, return_counts=True)
+    return np.flatnonzero(arrangements == values[counts.argmax()])
 
 
 def _ten_frames(episode: Episode, name: str) -> NDArray[Any]:
     """All of a ten-view scene; evenly spaced frames of a longer episode."""
-    return episode.take(name, np.linspace(0, len(episode) - 1, _OBSERVED + _QUERIED).round().astype(int))
+    frames = _still_frames(episode)
+    return episode.take(name, frames[np.linspace(0, len(frames) - 1, _OBSERVED + _QUERIED).round().astype(int)])
 
 
 @torch.no_grad()
@@ -89,13 +119,28 @@ def _predict(model: SlotModel, episodes: list[Episode], camera: Camera) -> list[
     ]
 
 
-def _score(prediction: Prediction, scores: dict[str, list[float]]) -> None:
-    for view, error in enumerate(np.square(prediction.rgb - prediction.images).mean((1, 2, 3))):
-        role = "observed" if view < _OBSERVED else "query"
-        scores[f"mse_{role}"].append(error)
-        if prediction.true_labels is not None:
-            ious = matched_ious(prediction.labels[view], prediction.true_labels[view])
-            scores[f"miou_{role}"].append(sum(ious.values()) / len(ious))
-            ious.pop(0, None)
-            if ious:
-                scores[f"miou_objects_{role}"].append(sum(ious.values()) / len(ious))
+def _scores(prediction: Prediction, episode: Episode, slots: int) -> Iterator[tuple[str, float]]:
+    images, rgb, labels, truth = prediction
+    roles = _OBSERVED * ["observed"] + _QUERIED * ["query"]
+    for role, error in zip(roles, np.square(rgb - images).mean((1, 2, 3)), strict=True):
+        yield f"mse_{role}", error
+    if truth is None:
+        return
+    objects = int(np.count_nonzero(np.unique(truth)))
+    if "object_present" in episode:
+        objects = int(_ten_frames(episode, "object_present")[0].sum())
+    for role, guessed, true in zip(roles, labels, truth, strict=True):
+        ious = segmentation.matched_ious(guessed, true)
+        yield f"miou_{role}", sum(ious.values()) / len(ious)
+        yield f"miou_mulmon_{role}", segmentation.mulmon_miou(guessed, true, objects, slots)
+        ious.pop(0, None)
+        if ious:
+            yield f"miou_objects_{role}", sum(ious.values()) / len(ious)
+
+    labels, truth = labels[:_OBSERVED], truth[:_OBSERVED]
+    yield "ari", segmentation.adjusted_rand_index(labels, truth)
+    yield "ami", segmentation.adjusted_mutual_information(labels, truth)
+    if (on_objects := truth > 0).any():
+        yield "miou_lorm", segmentation.lorm_miou(labels, truth)
+        yield "ari_objects", segmentation.adjusted_rand_index(labels[on_objects], truth[on_objects])
+        yield "ami_objects", segmentation.adjusted_mutual_information(labels[on_objects], truth[on_objects])

@@ -117,11 +117,12 @@ def score(change: Change, setting: Setting) -> Evaluation:
 
 def main(setting: Setting, only: str = "") -> None:
     """`only` keeps the changes whose names contain it."""
-    print("| Change | mIoU observed | mIoU queried | Located | Counted |\n|---|---|---|---|---|")
+    print("| Change | mIoU observed | mIoU queried | MSE queried | Located | Counted |\n|---|---|---|---|---|---|")
     for name, change in CHANGES.items():
         if only in name:
             f = score(change, setting)
-            print(f"| {name} | {f.miou_observed:.3f} | {f.miou_query:.3f} | {f.located:.1%} | {f.counted:.1%} |")
+            pictures = f"{f.miou_observed:.3f} | {f.miou_query:.3f} | {1e4 * f.mse_query:.0f}"
+            print(f"| {name} | {pictures} | {f.located:.1%} | {f.counted:.1%} |")
 
 
 if __name__ == "__main__":

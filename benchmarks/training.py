@@ -1,6 +1,6 @@
 """Does pretraining depend on its seed, and does the transformer earn its place?
 
-Runs go two at a time, on one core each. They are kept in `out`, and go on from there if the command is given again.
+Runs go side by side, on one core each. They are kept in `out`, and go on from there if the command is given again.
 """
 
 import multiprocessing
@@ -22,27 +22,28 @@ _PRESETS = ("orsa-t-geo", "orsa-geo")
 
 
 @dataclass(frozen=True)
-class Folders:
+class Setup:
     data: tuple[Path, ...]  # to train on
     partial: Path  # unseen scenes of each room
     full: Path
     out: Path
+    at_once: int = 2
 
 
-def seeds(folders: Folders, minutes: float = 15, numbers: tuple[int, ...] = (42, 43, 44, 45, 46)) -> None:
-    runs = _run_all(folders, {f"seed-{seed}": {"seed": seed, "minutes": minutes} for seed in numbers})
+def seeds(setup: Setup, minutes: float = 15, numbers: tuple[int, ...] = (42, 43, 44, 45, 46)) -> None:
+    runs = _run_all(setup, {f"seed-{seed}": {"seed": seed, "minutes": minutes} for seed in numbers})
     _print("Mean ± standard deviation", runs)
 
 
-def transformer(folders: Folders, steps: int = 1000, numbers: tuple[int, ...] = (0, 1, 2)) -> None:
+def transformer(setup: Setup, steps: int = 1000, numbers: tuple[int, ...] = (0, 1, 2)) -> None:
     """For equal time, `orsa-geo` gets the seconds that `orsa-t-geo` took with the same seed."""
     plans = {f"{p}-{seed}": {"preset": p, "seed": seed, "steps": steps} for seed in numbers for p in _PRESETS}
-    runs = _run_all(folders, plans)
+    runs = _run_all(setup, plans)
     plans = {
         f"orsa-geo-timed-{seed}": {"preset": "orsa-geo", "seed": seed, "minutes": run["seconds"] / 60}
         for seed, run in zip(numbers, runs[::2], strict=True)
     }
-    timed = _run_all(folders, plans)
+    timed = _run_all(setup, plans)
     for name, some in (
         ("orsa-t-geo", runs[::2]),
         ("orsa-geo, equal steps", runs[1::2]),
@@ -51,17 +52,17 @@ def transformer(folders: Folders, steps: int = 1000, numbers: tuple[int, ...] = 
         _print(name, some)
 
 
-def _run_all(folders: Folders, plans: dict[str, dict[str, Any]]) -> list[Figures]:
+def _run_all(setup: Setup, plans: dict[str, dict[str, Any]]) -> list[Figures]:
     os.environ["OMP_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        return list(pool.map(_run, len(plans) * [folders], plans, plans.values()))
+    with ProcessPoolExecutor(setup.at_once, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        return list(pool.map(_run, len(plans) * [setup], plans, plans.values()))
 
 
-def _run(folders: Folders, name: str, plan: dict[str, Any]) -> Figures:
-    orsa_gym.pretrain(folders.data, folders.out / name, resume=True, progress=False, **plan)
-    model = orsa_gym.load_model(folders.out / name)
+def _run(setup: Setup, name: str, plan: dict[str, Any]) -> Figures:
+    orsa_gym.pretrain(setup.data, setup.out / name, resume=True, progress=False, **plan)
+    model = orsa_gym.load_model(setup.out / name)
     figures = {key: model.made_with["spent"][key] for key in ("steps", "seconds")}
-    for room, folder in (("Partial", folders.partial), ("Full", folders.full)):
+    for room, folder in (("Partial", setup.partial), ("Full", setup.full)):
         scores = orsa_gym.evaluate(model, folder, progress=False)
         for key in ("miou_observed", "miou_query", "mse_query", "probe_shape"):
             figures[f"{room} {key}"] = getattr(scores, key)

@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from orsa_gym.models.orsa.geo import slots as layout
 from orsa_gym.models.orsa.geo.belief import Belief, Measurements, covariance, packed, variances
+from orsa_gym.models.orsa.geo.identity import hand_over, merge
 from orsa_gym.models.orsa.geo.rays import choose_pixels
 from orsa_gym.models.orsa.geo.shapes import reach_terms
 from orsa_gym.models.orsa.geo.solids import Solids
@@ -73,14 +74,14 @@ def test_shapes_reach_as_far_as_a_ball_a_cylinder_and_a_cube():
     ("x", "color", "kept"), [(0.5, RED, False), (0.5, BLUE, True), (0.2, BLUE, False), (1, RED, True)]
 )
 def test_the_weaker_of_two_slots_in_one_place_is_freed(x, color, kept):
-    merged = layout.merge(scene(slot(x, color, evidence=0.2), slot()))
+    merged = merge(scene(slot(x, color, evidence=0.2), slot()))
     assert (layout.presence(merged)[0, :, 0] > 0.5).tolist() == [False, kept, True]
 
 
 @pytest.mark.parametrize(("color", "order"), [(RED, [0, 2, 1]), (BLUE, [0, 1, 2])])
 def test_a_slot_that_loses_its_object_takes_over_one_that_looks_the_same(color, order):
     before, after = scene(slot(), slot(2, color)), scene(slot(objectness=-1), slot(2, color))
-    assert torch.equal(layout.hand_over(after, before), after[:, order])
+    assert torch.equal(hand_over(after, before), after[:, order])
 
 
 def test_rays_fall_on_both_sides_of_an_edge_alike():

@@ -1,5 +1,7 @@
 """What the shipped model remembers of unseen rooms, as they are explored, darkened and changed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,18 @@ def test_it_copes_with_other_colours(change):
 def test_mujocos_pictures_serve_as_well_as_the_ray_casters():
     ours, theirs = (score(CHANGES[change], Setting(scenes=8, seed=1)) for change in ("Nothing", "MuJoCo's renderer"))
     assert 0 < abs(ours.miou_query - theirs.miou_query) < 0.015
+
+
+def test_a_wrong_belief_about_the_light_is_given_up():
+    watched = Watched(Setting(scenes=12, seed=1))
+    for room in watched.rooms:
+        room.rearrange(replace(room.scene, floor_brightness=room.scene.floor_brightness / 3))
+    for _ in range(3):
+        watched.observe([room.random_view() for room in watched.rooms])
+    for room in watched.rooms:
+        room.rearrange(replace(room.scene, floor_brightness=room.scene.floor_brightness * 3))
+    for _ in range(3):
+        watched.observe([room.random_view() for room in watched.rooms])
+    images, poses = (np.stack([seen[key] for seen, _ in watched.looks]) for key in ("image", "pose"))
+    drawn = watched.model.decode(watched.slots, poses).rgb.detach().cpu().numpy()
+    assert np.median(np.square(drawn - images / 255).mean((1, 2, 3))) < 0.002

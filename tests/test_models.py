@@ -49,8 +49,10 @@ def test_the_papers_loss_is_its_weighted_mse_of_observe_and_decode(scenes):
     assert model.loss(Batch(images, poses, 2)).item() == pytest.approx(np.dot(errors, [2 / 3, 1 / 3, 1]), rel=1e-4)
 
 
-def test_the_loss_reaches_every_weight(untrained, scenes):
-    untrained.loss({"images": scenes[0][:, :4], "poses": scenes[1][:, :4]}).backward()
+def test_the_loss_reaches_every_weight(untrained, views):
+    images, poses = stacked(views, "images", 4), stacked(views, "poses", 4)
+    images[:, 2], poses[:, 2] = 128, poses[:, 1]  # all that was in view has gone
+    untrained.loss({"images": images[:, :4], "poses": poses[:, :4], "observed": 3}).backward()
     assert [name for name, weight in untrained.named_parameters() if weight.grad is None or not weight.grad.any()] == []
 
 

@@ -46,22 +46,28 @@ class Belief(NamedTuple):
 
 def covariance(slots: Tensor) -> Tensor:
     """(..., SIZE, SIZE), from the upper triangle that slots (..., D) store."""
-    return (slots[..., COVARIANCE] @ _unpacking(slots.device)).unflatten(-1, (SIZE, SIZE))
+    return (slots[..., COVARIANCE] @ _tables(slots.device).unpack).unflatten(-1, (SIZE, SIZE))
 
 
 def variances(slots: Tensor) -> Tensor:
     """(..., SIZE)."""
-    return (slots[..., COVARIANCE].detach() @ _unpacking(slots.device)[:, :: SIZE + 1]).clamp_(min=_LEAST_VARIANCE)
+    return (slots[..., COVARIANCE].detach() @ _tables(slots.device).diagonal).clamp_(min=_LEAST_VARIANCE)
 
 
 def packed(covariances: Tensor) -> Tensor:
-    table = _unpacking(covariances.device)
-    return covariances.flatten(-2) @ (table.T / table.sum(1))
+    return covariances.flatten(-2) @ _tables(covariances.device).pack
+
+
+class _Tables(NamedTuple):
+    unpack: Tensor
+    diagonal: Tensor
+    pack: Tensor
 
 
 @lru_cache
-def _unpacking(device: torch.device) -> Tensor:
+def _tables(device: torch.device) -> _Tables:
     with torch.inference_mode(False):
         rows, columns = torch.triu_indices(SIZE, SIZE)
         upper = torch.eye(SIZE**2)[SIZE * rows + columns].view(-1, SIZE, SIZE)
-        return torch.maximum(upper, upper.mT).flatten(1).to(device)
+        unpack = torch.maximum(upper, upper.mT).flatten(1).to(device)
+        return _Tables(unpack, unpack[:, :: SIZE + 1].contiguous(), unpack.T / unpack.sum(1))

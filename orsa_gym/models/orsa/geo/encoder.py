@@ -8,7 +8,7 @@ from orsa_gym._errors import OrsaError
 from orsa_gym.models.base import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.layers import Heavy, mlp
-from orsa_gym.models.orsa.geo.slots import hue, turn_to_scene
+from orsa_gym.models.orsa.geo.slots import hue
 
 PATCH = 4  # pixels along a token's side
 
@@ -61,14 +61,26 @@ class Encoder(nn.Module):
         mixed = functional.interpolate(coarse, (rows, columns)).add_(fine)
         features = self.norm(self.project(mixed).flatten(2).mT)  # Eq. 3
 
-        readings = self.read(features).mT.contiguous()
+        readings = torch.baddbmm(self.read.bias[:, None], self.read.weight.expand(len(pixels), -1, -1), features.mT)
         stretch, shift, background, facing = readings.split([1, 3, 1, TURNED_SIZE], 1)
         # What a ray meets usually stands on the ground, so it is somewhat nearer than the ground itself.
         points = eyes.add(shift, alpha=0.3).addcmul(to_ground * (0.3 * stretch).exp(), rays, value=0.7)
-        turned = turn_to_scene(facing, rays, _FEATURE_HARMONICS)
+        turned = _turn_to_scene(facing, rays)
         colors = _colors(pixels.detach())
         values = [turned, points, hue(colors[:, :3] / colors[:, 3:], 1), rays, background, colors]
         return features, torch.cat(values, 1).mT
+
+
+def _turn_to_scene(features: Tensor, directions: Tensor) -> Tensor:
+    """Turn pairs of leading features (n, C, ...) by multiples of the azimuth of `directions` (n, 3, ...).
+
+    What was measured relative to the viewer then means the same from every side.
+    """
+    count, azimuth = len(_FEATURE_HARMONICS), torch.atan2(directions[:, 1], directions[:, 0])
+    angles = torch.stack([harmonic * azimuth for harmonic in _FEATURE_HARMONICS], 1)
+    cos, sin = angles.cos(), angles.sin()
+    first, second, rest = features.split([count, count, features.shape[1] - 2 * count], 1)
+    return torch.cat([(first * cos).addcmul(second, sin, value=-1), (first * sin).addcmul(second, cos), rest], 1)
 
 
 def _colors(pixels: Tensor) -> Tensor:

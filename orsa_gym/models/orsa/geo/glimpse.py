@@ -108,8 +108,7 @@ class Glimpse(nn.Module):
         look = [look[:, :-1], lowered_slowly(slots[:, OBJECTNESS], look[:, -1:], evidence)]
         rest = slots[:, LOOK.stop : COVARIANCE.start]
         after = torch.cat([belief.mean, *look, rest, packed(belief.covariance), slots[:, EVIDENCE]], 1)
-        if not objects.is_cpu:
-            after, guess = torch.where(shown > 0, after, slots), torch.where(shown > 0, guess, slots[:, SOLID].detach())
+        after, guess = torch.where(shown > 0, after, slots), torch.where(shown > 0, guess, slots[:, SOLID].detach())
         return objects.index_put(index, after), objects[..., SOLID].detach().index_put(index, guess)
 
     def _solid(self, readings: Tensor, centres: Tensor, facing: Facing, floor: Tensor) -> Tensor:

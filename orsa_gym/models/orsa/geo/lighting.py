@@ -13,7 +13,9 @@ from orsa_gym.models.orsa.geo.slots import COVARIANCE, EVIDENCE, LIGHT
 
 # Each round discounts the pixels whose log brightness, or log tint, is off by more than this.
 _TOLERANCES = (1.0, 0.12, 0.025)
+_WRONG_BRIGHTNESS, _USUALLY_WRONG, _DOUBT = 0.15, 0.1, 0.1
 _SHADOW_DEPTH, _BRIGHTEST = 0.35, 0.99
+_POOLED = 3  # measurements that follow those of single pixels
 
 
 class _Pixels(NamedTuple):
@@ -47,8 +49,11 @@ class LightFit(nn.Module):
             clipped = colors.amax(1, keepdim=True).sub_(_BRIGHTEST).mul_(1 / (1 - _BRIGHTEST)).clamp_(0, 1)
             seen = _Pixels(colors.add_(1e-3).log_(), attention.index_select(1, chosen)[:, None], clipped)
             about = belief.mean.detach()
-            for tolerance in _TOLERANCES[:-1]:
-                about = belief.corrected(self._compare(seen, hits, box.light(about), tolerance), about).mean
+            rough = self._compare(seen, hits, box.light(about), _TOLERANCES[0])
+        belief = belief.loosened(_doubt(rough).expand_as(about))
+        with torch.no_grad():
+            about = belief.corrected(rough).mean
+            about = belief.corrected(self._compare(seen, hits, box.light(about), _TOLERANCES[1]), about).mean
             slopes, surprises, weights = self._compare(seen, hits, box.light(about), _TOLERANCES[-1])
         lit, shaded, tinted = (3 * self.log_trust - 1).exp()
         weights = weights * torch.cat([lit.expand(len(chosen)), shaded, tinted, tinted])
@@ -80,6 +85,15 @@ class LightFit(nn.Module):
             torch.cat([error, pooled[:, None]], 2),
             weights.mul_(4 / tolerance**2),
         )
+
+
+def _doubt(rough: Measurements) -> Tensor:
+    """A variance (B, 1) to add where much of a view is unlike its drawing: the light has changed, or was misread."""
+    errors, weights = rough.surprises[:, 0, :-_POOLED], rough.weights[:, 0, :-_POOLED]
+    weights = weights / _inlier(errors * errors, _TOLERANCES[0])
+    wrong = errors.abs().div_(_WRONG_BRIGHTNESS).sub_(0.5).clamp_(0, 1)
+    share = (weights * wrong).sum(1, keepdim=True) / (weights.sum(1, keepdim=True) + 20)
+    return _DOUBT * (share - _USUALLY_WRONG).relu().square()
 
 
 def _inlier(squared_error: Tensor, tolerance: float) -> Tensor:

@@ -14,6 +14,7 @@ from orsa_gym.models.orsa.geo.belief import SIZE, packed
 from orsa_gym.models.orsa.geo.decoder import RayDecoder
 from orsa_gym.models.orsa.geo.encoder import PATCH, POINT, Encoder
 from orsa_gym.models.orsa.geo.glimpse import FIRST_SPREAD, Glimpse
+from orsa_gym.models.orsa.geo.identity import hand_over, merge
 from orsa_gym.models.orsa.geo.lighting import LightFit
 from orsa_gym.models.orsa.geo.matching import squared_distances
 from orsa_gym.models.orsa.geo.rays import choose_pixels
@@ -29,8 +30,6 @@ from orsa_gym.models.orsa.geo.slots import (
     SMALLEST_SLOT,
     SOLID,
     free_rows,
-    hand_over,
-    merge,
     presence,
     size_of,
     with_traits,

@@ -1,4 +1,4 @@
-"""Does pretraining depend on its seed, and does the transformer earn its place?
+"""Does pretraining depend on its seed, and on the transformer?
 
 Runs go side by side, on one core each. They are kept in `out`, and go on from there if the command is given again.
 """

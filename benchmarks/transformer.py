@@ -1,0 +1,52 @@
+"""What does a trained model's transformer do? `evaluate` with one of its inputs or outputs cut at a time."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import tyro
+from torch import Tensor
+
+import orsa_gym
+from orsa_gym.models.orsa.geo.slots import ALBEDO, CODE, OBJECTNESS, POSITION, SHAPE, SOFTNESS
+
+CUTS = {
+    "position": POSITION,
+    "shape": SHAPE,
+    "colour": ALBEDO,
+    "softness and objectness": slice(SOFTNESS.start, OBJECTNESS.stop),
+    "code": slice(CODE.start, None),
+    "anything": slice(None),
+}
+
+
+def _without(part: slice, _module: Any, _inputs: Any, change: Tensor) -> None:
+    change[..., part] = 0
+
+
+def _no_history(_module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    history, filled, update = inputs
+    return history, torch.zeros_like(filled), update
+
+
+def main(data: Path, model: str | None = None) -> None:
+    loaded: Any = orsa_gym.load_model(model)
+
+    def report(name: str) -> None:
+        f = orsa_gym.evaluate(loaded, data, progress=False)
+        print(
+            f"| {name} | {f.miou_observed:.3f} | {f.miou_query:.3f} | {1e4 * f.mse_query:.1f} | {f.probe_shape:.1%} |"
+        )
+
+    print("| Transformer | mIoU observed | mIoU queried | MSE queried | Shape probe |\n|---|---|---|---|---|")
+    report("Whole")
+    with loaded.refiner.register_forward_pre_hook(_no_history):
+        report("Reads no earlier slots")
+    for name, part in CUTS.items():
+        with loaded.refiner.read.register_forward_hook(partial(_without, part)):
+            report(f"May not change {name}")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

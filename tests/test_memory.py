@@ -62,14 +62,15 @@ def test_mujocos_pictures_serve_as_well_as_the_ray_casters():
     assert 0 < abs(ours.miou_query - theirs.miou_query) < 0.015
 
 
-def test_a_wrong_belief_about_the_light_is_given_up():
+@pytest.mark.parametrize("factor", [1 / 3, 3])
+def test_a_wrong_belief_about_the_light_is_given_up(factor):
     watched = Watched(Setting(scenes=12, seed=1))
     for room in watched.rooms:
-        room.rearrange(replace(room.scene, floor_brightness=room.scene.floor_brightness / 3))
+        room.rearrange(replace(room.scene, floor_brightness=room.scene.floor_brightness * factor))
     for _ in range(3):
         watched.observe([room.random_view() for room in watched.rooms])
     for room in watched.rooms:
-        room.rearrange(replace(room.scene, floor_brightness=room.scene.floor_brightness * 3))
+        room.rearrange(replace(room.scene, floor_brightness=room.scene.floor_brightness / factor))
     for _ in range(3):
         watched.observe([room.random_view() for room in watched.rooms])
     images, poses = (np.stack([seen[key] for seen, _ in watched.looks]) for key in ("image", "pose"))

@@ -60,9 +60,13 @@ class Box(nn.Module):
         outwards = self.outwards.expand(len(eyes), -1, -1)
         distances = (offsets - outwards @ eyes).clamp(min=0.05) / (outwards @ rays).clamp(min=1e-3)
         faces = (-_EDGE_SHARPNESS * distances.log()).softmax(1)
-        traits = torch.cat([-self.outwards.T, self.log_tints]).expand(len(eyes), -1, -1)
+        traits = torch.cat([-self.outwards.T, self._face_tints()]).expand(len(eyes), -1, -1)
         normals, tints = (traits @ faces).chunk(2, 1)
         return Hits(eyes.addcmul(rays, distances.amin(1, keepdim=True).clamp(max=30)), normals, faces[:, 4:], tints)
+
+    def _face_tints(self) -> Tensor:
+        """Without the walls' brightness or the floor's. Those are the slot's, and would drift out of its range."""
+        return torch.cat([part - part.mean() for part in self.log_tints.split([4, 1], 1)], 1)
 
 
 def log_albedos(hits: Hits, light: Light) -> Tensor:

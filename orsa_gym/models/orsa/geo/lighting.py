@@ -14,7 +14,7 @@ from orsa_gym.models.orsa.geo.slots import COVARIANCE, EVIDENCE, LIGHT
 # Each round discounts the pixels whose log brightness, or log tint, is off by more than this.
 _TOLERANCES = (1.0, 0.12, 0.025)
 _WRONG_BRIGHTNESS, _USUALLY_WRONG, _DOUBT = 0.15, 0.1, 0.1
-_SHADOW_DEPTH, _BRIGHTEST = 0.35, 0.99
+_SHADOW_DEPTH, _BRIGHTEST, _WIDE_FLOOR = 0.35, 0.99, 0.3
 _POOLED = 3  # measurements that follow those of single pixels
 
 
@@ -55,7 +55,7 @@ class LightFit(nn.Module):
             about = belief.corrected(rough).mean
             about = belief.corrected(self._compare(seen, hits, box.light(about), _TOLERANCES[1]), about).mean
             slopes, surprises, weights = self._compare(seen, hits, box.light(about), _TOLERANCES[-1])
-        lit, shaded, tinted = (3 * self.log_trust - 1).exp()
+        lit, shaded, tinted = (3 * self.log_trust.tanh() - 1).exp()
         weights = weights * torch.cat([lit.expand(len(chosen)), shaded, tinted, tinted])
         mean, after = belief.corrected(Measurements(slopes, surprises, weights), about)
         rest = background[:, LIGHT.stop : COVARIANCE.start]
@@ -75,7 +75,7 @@ class LightFit(nn.Module):
         floor = LOG_GAIN * hits.on_floor
         towards = hits.normals.addcmul(facing, to_lamp, value=-1).mul_(LAMP_GAIN * nearness / shading)
         slopes = torch.cat([floor, LOG_GAIN - floor, LOG_GAIN * light.ambient / shading, towards, 0 * tint], 1)
-        shaded = error.add(_SHADOW_DEPTH).mul_(-20).clamp_(0, 1).mul_(hits.on_floor).mul_(usable)
+        shaded = _in_shadow(error, hits.on_floor * usable)
         shares = torch.cat([shaded, *2 * [usable * (1 - clipped)]], 1)
         counts = shares.sum(2)
         pooled = (shares * torch.cat([brightness - light.ambient.log(), tint], 1)).sum(2) / (counts + 1e-3)
@@ -85,6 +85,13 @@ class LightFit(nn.Module):
             torch.cat([error, pooled[:, None]], 2),
             weights.mul_(4 / tolerance**2),
         )
+
+
+def _in_shadow(error: Tensor, floor: Tensor) -> Tensor:
+    """The share (B, 1, R) of floor that is much darker than drawn. A wide floor that is all so is itself darker."""
+    brightest = error.add(floor - 1, alpha=2).amax(2, keepdim=True).clamp_(-2, 0)
+    wide = floor.mean(2, keepdim=True).div_(_WIDE_FLOOR).clamp_(max=1).square_()
+    return (error - brightest * wide).add_(_SHADOW_DEPTH).mul_(-20).clamp_(0, 1).mul_(floor)
 
 
 def _doubt(rough: Measurements) -> Tensor:

@@ -16,7 +16,7 @@ _LARGEST_CHANGE = 0.1
 
 
 class Refiner(nn.Module):
-    """Corrects the slots in view. A slot finds its own past by a bias and not by a label, so any number works.
+    """Corrects the objects in view. A slot finds its own past by a bias and not by a label, so any number works.
 
     Each head's key and value projections are folded into `query` and `mix`. The heads thus read the earlier slots as
     they are stored, and no layer runs on the history.
@@ -47,8 +47,8 @@ class Refiner(nn.Module):
 
         shown = visibility(update.log_attention.detach().exp())
         # A solid moves within the doubt about it.
-        limits = functional.pad(2 * spread * object_rows(slots), (0, change.shape[-1] - SIZE), value=_LARGEST_CHANGE)
-        change = change.tanh() * (limits * (shown / (shown + 1)).square())
+        limits = functional.pad(2 * spread, (0, change.shape[-1] - SIZE), value=_LARGEST_CHANGE)
+        change = change.tanh() * (limits * ((shown / (shown + 1)).square() * object_rows(slots)))
         before, doubt, after = change.tensor_split([OBJECTNESS.start, OBJECTNESS.stop], -1)
         doubt = lowered_slowly(0 * doubt, doubt, history[:, -1, :, EVIDENCE])
         return slots + functional.pad(torch.cat([before, doubt, after], -1), (0, -COVARIANCE.start))

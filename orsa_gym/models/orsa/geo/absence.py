@@ -23,15 +23,19 @@ class Absence(nn.Module):
         self.judge = mlp(7, 16, 1, start_at_zero=True)
         self.probes = nn.Buffer(torch.tensor([(*probe, 0.0) for probe in _PROBES]), persistent=False)
 
-    def forward(self, objects: Tensor, evidence: Tensor, sight: Sight, tokens: Tokens) -> Tensor:
-        """Object slots (B, M, D) with their objectness lowered. `evidence` (B, M, 1) is from before this view."""
+    def forward(self, objects: Tensor, before: Tensor, sight: Sight, tokens: Tokens) -> Tensor:
+        """Object slots (B, M, D) with their objectness lowered.
+
+        Colour and evidence are taken from `before` the view, or a slot could pass by turning as grey as the floor.
+        """
         with torch.no_grad():
+            evidence = before[..., EVIDENCE]
             towards = (objects[..., POSITION] - tokens.viewpoints.positions[:, None]) @ tokens.viewpoints.rotations
             probes = towards[:, :, None].addcmul(objects[..., 4, None, None], self.probes)
             grid, extent = project(probes.permute(3, 0, 1, 2), tokens)
             attention = torch.stack([sight.own, sight.hidden], 2).flatten(0, 1)
             won, hidden = sample(attention, grid.flatten(0, 1)[:, None]).view(*grid.shape[:2], 2, -1).unbind(2)
-            own, seen = hue(objects[..., ALBEDO]), hue(sample(tokens.pixels.permute(0, 3, 1, 2), grid), 1)
+            own, seen = hue(before[..., ALBEDO]), hue(sample(tokens.pixels.permute(0, 3, 1, 2), grid), 1)
             gaps = (seen - own.mT[..., None]).square_().sum(1).sqrt_().div_(_GREY)
             doubt = variances(objects)[..., :2].sum(-1, keepdim=True).log_().div_(4).add_(1)
 

@@ -74,14 +74,14 @@ class GeoOrsa(Orsa):
 
     def _update(self, slots: Tensor, tokens: Tokens) -> Update:
         """Attention shares the view out among the slots. Each is then held against its part of the image."""
-        evidence, box = slots[:, 1:, EVIDENCE], self.decoder.box
+        before, box = slots[:, 1:], self.decoder.box
         slots, log_attention, _ = self.slot_attention(slots, tokens)
         background = self.light_fit(slots[:, 0], log_attention[:, 0].detach().exp(), tokens, box)
         with torch.no_grad():
             light, floor = box.light(background[:, LIGHT]), box.floor()
         sight = sight_of(slots[:, 1:, POSITION], log_attention[:, 1:], tokens)
-        objects, guesses = self.glimpse(slots[:, 1:], evidence, sight, tokens, light, floor)
-        objects = self.absence(objects, evidence, sight, tokens)
+        objects, guesses = self.glimpse(slots[:, 1:], before[..., EVIDENCE], sight, tokens, light, floor)
+        objects = self.absence(objects, before, sight, tokens)
         return Update(torch.cat([background[:, None], objects], 1), log_attention, guesses)
 
     def _settle(self, slots: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:

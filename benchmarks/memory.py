@@ -13,7 +13,7 @@ from orsa_gym.room.rearranging import displace
 from orsa_gym.room.scene import AGENT_RADIUS, Scene
 from orsa_gym.room.variations import Look
 
-FIRST_STEPS, BLACK_FRAMES, PIXEL_NOISE = 40, 30, 4
+FIRST_STEPS, BLACK_FRAMES, PIXEL_NOISE = 40, 30, 8
 MOVE, FOUND, LEFT_BEHIND = 1.0, 0.3, 0.5  # metres
 
 

@@ -112,7 +112,8 @@ class _Changed(gym.Wrapper[Any, Any, Any, Any]):
 def score(change: Change, setting: Setting) -> Evaluation:
     with tempfile.TemporaryDirectory() as folder, _Changed(change, setting) as env:
         data = orsa_gym.collect(env, folder, episodes=setting.scenes, camera=env.camera, progress=False)
-        return orsa_gym.evaluate(setting.model, data, progress=False)
+        figures = orsa_gym.evaluate(setting.model, data, progress=False)
+    return figures
 
 
 def main(setting: Setting, only: str = "") -> None:

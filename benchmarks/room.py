@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 from orsa_gym.room.renderers import MujocoRenderer, Truth, blank_images
 from orsa_gym.room.rooms import Rooms
-from orsa_gym.room.scripted import solve
 from orsa_gym.room.settings import RoomSettings
 
 ENV_ID = "OrsaRoom-Partial-v0"
@@ -44,18 +43,6 @@ def compare_renderers(views: int, seed: int, size: int = 64) -> Agreement:
     return Agreement(mean_difference, equal_masks, depth_error, float(max(results)[0]))
 
 
-def scripted_success(episodes: int) -> float:
-    env, successes = gym.make(ENV_ID, ground_truth=True, split="test"), 0
-    for seed in range(episodes):
-        observation, info = env.reset(seed=seed)
-        for action in solve(env.get_wrapper_attr("scene"), info["target"], observation["agent"]):
-            *_, terminated, truncated, info = env.step(action)
-            if terminated or truncated:
-                successes += info["is_success"]
-                break
-    return successes / episodes
-
-
 def steps_per_second(renderer: str, steps: int) -> float:
     """Random actions, resets included."""
     with closing(gym.make(ENV_ID, renderer=renderer)) as env:
@@ -68,7 +55,6 @@ def steps_per_second(renderer: str, steps: int) -> float:
 
 
 if __name__ == "__main__":
-    print("Scripted agent, 1,000 test episodes:", scripted_success(1000))
     print("Renderers, 200 views:", compare_renderers(200, seed=0))
     for name, count in (("raycast", 5000), ("mujoco", 200)):
         slowest, median, fastest = np.percentile([steps_per_second(name, count) for _ in range(5)], [0, 50, 100])

@@ -35,7 +35,7 @@ def seeds(setup: Setup, minutes: float = 15, numbers: tuple[int, ...] = (42, 43,
     _print("Mean ± standard deviation", runs)
 
 
-def transformer(setup: Setup, steps: int = 800, numbers: tuple[int, ...] = (0, 1, 2)) -> None:
+def transformer(setup: Setup, steps: int = 600, numbers: tuple[int, ...] = (0, 1, 2)) -> None:
     """For equal time, `orsa-geo` gets the seconds that `orsa-t-geo` took with the same seed."""
     plans = {f"{p}-{seed}": {"preset": p, "seed": seed, "steps": steps} for seed in numbers for p in _PRESETS}
     runs = _run_all(setup, plans)

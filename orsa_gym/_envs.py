@@ -7,12 +7,15 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym.room.registry import ENTRY_POINTS, register_env
 
-ROOM_ENTRY_POINT = "orsa_gym.room.env:RoomEnv"
 
-
-def find_spec(env_id: str) -> EnvSpec:
-    """Look up an id, or "module:id" for one that importing a module registers."""
+def find_spec(env_id: str | EnvSpec) -> EnvSpec:
+    """Look up an id, "module:id" for one that importing a module registers, or the path of a room's TOML file."""
+    if isinstance(env_id, EnvSpec):
+        return env_id
+    if env_id.lower().endswith(".toml"):
+        return gym.spec(register_env(env_id))
     module, _, name = env_id.rpartition(":")
     try:
         if module:
@@ -24,7 +27,7 @@ def find_spec(env_id: str) -> EnvSpec:
 
 
 def is_room(spec: EnvSpec) -> bool:
-    return spec.entry_point == ROOM_ENTRY_POINT
+    return spec.entry_point == ENTRY_POINTS["entry_point"]
 
 
 def spread_seeds(seed: int, count: int) -> list[int]:

@@ -9,6 +9,7 @@ from orsa_gym._envs import is_room
 
 ROOT = Path(__file__).parent.parent
 PARTIAL, FULL = "OrsaRoom-Partial-v0", "OrsaRoom-Full-v0"
+SHAPE, ODD_ONE_OUT, RECALL, PUSH = (f"OrsaRoom-{name}-v0" for name in ("Shape", "OddOneOut", "Recall", "Push"))
 ROOMS = [spec.id for spec in gym.registry.values() if is_room(spec)]
 
 

@@ -1,8 +1,12 @@
+import json
+import re
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import orsa_gym
+from tests.support import ROOT
 
 TOML = """id = "Mine-v0"
 task = "tests.test_registry:TouchLargest"
@@ -55,3 +59,19 @@ def test_a_bad_toml_file_is_refused_by_name(tmp_path, content, cause):
     with pytest.raises(orsa_gym.OrsaError, match=rf"mine\.toml.*{cause}"):
         orsa_gym.register_env(tmp_path / "mine.toml")
     assert "Mine-v0" not in gym.registry
+
+
+def test_the_docs_variant_and_task_work_as_written(tmp_path, python):
+    text = (ROOT / "docs/environments.md").read_text().split("## Your own variant or task")[1]
+    *files, commands = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)
+    for name, content in zip(("crowded.toml", "my_tasks.py", "largest.toml"), files, strict=True):
+        (tmp_path / name).write_text(content)
+    solve, train = (line.split()[1:] for line in commands.splitlines())
+    # -P keeps the current folder off the path, as it is for the installed command.
+    assert json.loads(python("-P", "-m", "orsa_gym", *solve, "--json").stdout)["success_rate"] == 1
+    assert python("-P", "-m", "orsa_gym", *train, "--steps", "1").returncode == 0
+
+    crowded = gym.spec(orsa_gym.register_env(tmp_path / "crowded.toml"))
+    del gym.registry[crowded.id]
+    assert (crowded.max_episode_steps, crowded.reward_threshold) == (80, 0.8)
+    assert gym.make(crowded, ground_truth=True).reset()[1]["object_present"].sum() in (5, 6)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.room import compare_renderers
-from tests.support import FULL, PARTIAL, ROOMS, ROOT
+from tests.support import FULL, PARTIAL, ROOT
 
 
 @pytest.mark.parametrize(("views", "size"), [(200, 64), (20, 84)])
@@ -17,7 +17,7 @@ def test_ray_caster_matches_mujocos_renderer_tilted_geoms_included(opengl, views
     assert agreement.median_depth_error < 1e-3
 
 
-@pytest.mark.parametrize("env_id", ROOMS)
+@pytest.mark.parametrize("env_id", [PARTIAL, FULL])
 def test_skipping_tiles_loses_no_object_and_no_shadow(env_id):
     """A picture of 16 pixels a side is one tile. One of 144 has 81, and every ninth ray is the same."""
     small, large = (gym.make_vec(env_id, 200, image_size=size, objects=(1, 10)) for size in (16, 144))

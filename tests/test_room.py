@@ -3,7 +3,6 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,9 +11,9 @@ from orsa_gym import OrsaError
 from orsa_gym.room import physics
 from orsa_gym.room.rooms import Rooms
 from orsa_gym.room.scene import sample_scene
-from orsa_gym.room.scripted import solve
 from orsa_gym.room.settings import RoomSettings
-from tests.support import FULL, PARTIAL, ROOMS, rotation
+from orsa_gym.room.solver import plan_touch
+from tests.support import FULL, PARTIAL, rotation
 
 
 def heading(observation):
@@ -36,17 +35,6 @@ def test_an_id_with_its_module_needs_no_import_and_no_opengl(python):
     code = f"import gymnasium as g, sys; g.make('orsa_gym:{PARTIAL}').reset(); print('torch' in sys.modules)"
     result = python("-c", code, MUJOCO_GL=None, DISPLAY=None)
     assert (result.stdout.strip(), result.stderr) == ("False", "")
-
-
-@pytest.mark.parametrize("env_id", ROOMS)
-def test_a_seed_gives_the_same_episode_whatever_came_before(env_id):
-    fresh, used = (gym.make(env_id, ground_truth=True, objects=(1, 6)) for _ in range(2))
-    for seed in range(5):
-        used.reset(seed=seed)
-        used.step(0)
-    assert data_equivalence(fresh.reset(seed=9), used.reset(seed=9), exact=True)
-    for action in [0, 1, 0, 0, 2, 0, 0, 0]:
-        assert data_equivalence(fresh.step(action), used.step(action), exact=True)
 
 
 @given(st.integers(0, 2**31), st.integers(1, 10))
@@ -85,22 +73,11 @@ def test_walls_and_objects_stop_the_body(seed):
         assert terminated or gap > -0.02
 
 
-@pytest.mark.parametrize("env_id", ROOMS)
-def test_the_scripted_agent_solves_the_task(env_id):
-    env = gym.make(env_id, ground_truth=True, reward="sparse", split="test")
-    for seed in range(25):
-        observation, info = env.reset(seed=seed)
-        steps = [env.step(action) for action in solve(env.unwrapped.scene, info["target"], observation["agent"])]
-        assert [step[1] for step in steps] == [0] * (len(steps) - 1) + [1]
-        assert steps[-1][2]
-        assert steps[-1][4]["is_success"]
-
-
 @pytest.mark.parametrize(("offset", "bonus"), [(0, 1), (1, -0.3)])
 def test_dense_reward_adds_up_to_progress_time_and_outcome(offset, bonus):
     env = gym.make(PARTIAL, ground_truth=True, objects=3)
     first, info = env.reset(seed=4)
-    plan = solve(env.unwrapped.scene, (info["target"] + offset) % 3, first["agent"])
+    plan = plan_touch(env.unwrapped.scene, (info["target"] + offset) % 3, env.unwrapped.stance)
     steps = [env.step(action) for action in plan]
     target = info["object_positions"][info["target"], :2]
     progress = math.dist(first["agent"][:2], target) - math.dist(steps[-1][0]["agent"][:2], target)

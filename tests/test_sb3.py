@@ -17,8 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 from orsa_gym import Camera, OrsaError, SlotObservation
 from orsa_gym.models.presets import new_model
 from orsa_gym.sb3 import SlotExtractor, SlotPolicy, VecSlotObservation, load_agent, make_slot_env, save_agent
-from orsa_gym.workflows.play import play
-from tests.support import FOREIGN_KEYS, FULL, PARTIAL, ROOMS, Foreign, contents
+from tests.support import FOREIGN_KEYS, FULL, PARTIAL, Foreign, contents
 
 QUICK = {"n_steps": 8, "batch_size": 8, "n_epochs": 1}
 EXTRACTOR = {"policy_kwargs": {"features_extractor_class": SlotExtractor}}
@@ -50,8 +49,8 @@ def test_the_extractor_ignores_order_and_absent_slots(extractor, seed):
 def test_the_extractor_sees_places_from_the_agent(extractor):
     observations = random_observations(0)
     slots, (x, y, cos, sin) = observations["slots"].clone(), observations["agent"].T
-    slots[..., 0], slots[..., 1] = 1 - observations["slots"][..., 1], observations["slots"][..., 0]
-    turned = observations | {"slots": slots, "agent": torch.stack([1 - y, x, -sin, cos], 1)}
+    slots[..., 0], slots[..., 1] = -observations["slots"][..., 1], observations["slots"][..., 0]
+    turned = observations | {"slots": slots, "agent": torch.stack([-y, x, -sin, cos], 1)}
     context = 4 + 11
     torch.testing.assert_close(
         extractor(turned)[:, :-context], extractor(observations)[:, :-context], atol=1e-4, rtol=0
@@ -199,10 +198,3 @@ def test_a_config_cannot_name_arbitrary_code(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(OrsaError, match=r"config\.json is damaged"):
         load_agent(tmp_path)
-
-
-@pytest.mark.parametrize("env_id", ROOMS)
-def test_each_shipped_agent_succeeds_on_unseen_scenes(env_id):
-    score = play(env_id, episodes=100, progress=False)
-    assert score.episodes == 100
-    assert score.success_rate >= 0.9

@@ -8,10 +8,10 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 
 from orsa_gym import OrsaError
-from tests.support import PARTIAL, ROOMS
+from tests.support import FULL, PARTIAL, PUSH
 
 
-@pytest.mark.parametrize("env_id", ROOMS)
+@pytest.mark.parametrize("env_id", [PARTIAL, FULL, PUSH])
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("threads", [1, 3])
 def test_native_form_equals_gymnasiums_sync_form_on_any_number_of_threads(env_id, mode, threads):
@@ -27,7 +27,7 @@ def test_native_form_equals_gymnasiums_sync_form_on_any_number_of_threads(env_id
         if mode == AutoresetMode.DISABLED and (ended := ours[2] | ours[3]).any():
             resets = [envs.reset(options={"reset_mask": ended}) for envs in (native, sync)]
             assert data_equivalence(*resets, exact=True)
-    assert endings.all()
+    assert endings.tolist().count(0) == (env_id == PUSH), "a push takes longer than these episodes"
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])

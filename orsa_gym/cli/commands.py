@@ -49,10 +49,10 @@ def collect(
     """Log trajectories, with ground truth where the environment has it.
 
     Args:
-        env_id: A Gymnasium id, or module:id for one that a module registers.
+        env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
         out: A new folder for the dataset.
         episodes: How many episodes, each in a scene of its own.
-        policy: views (the default in a room), explore, random (the default elsewhere), or an agent.
+        policy: views (the default in a room), explore, scripted, random (the default elsewhere), or an agent.
         split: train (the default) or test; rooms only.
         seed: Seeds the scenes and the policy.
         varied: 1 to 6 objects that may move, other colours and light, black frames and noisy poses; rooms only.
@@ -157,10 +157,10 @@ def show(
 
     Args:
         model: A shipped name or a folder.
-        env_id: A Gymnasium id, or module:id for one that a module registers.
+        env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
         out: Where to write the GIF; by default runs/MODEL-in-ENV.gif.
         steps: The episode's time limit, up to 1,000.
-        policy: explore (the default in a room), views, random (the default elsewhere), or an agent.
+        policy: explore (the default in a room), views, scripted, random (the default elsewhere), or an agent.
         seed: Seeds the scene and the policy.
         varied: As in collect; rooms only.
         image_key: The observation's key for the image.
@@ -176,21 +176,50 @@ def show(
 
 
 def train(
-    env_id: str, /, *, out: Path, model: str | None = None, steps: int = 300_000, seed: int = 0, device: str = "auto"
+    env_id: str,
+    /,
+    *,
+    out: Path,
+    algorithm: str | None = None,
+    observation: str | None = None,
+    continuous: bool = False,
+    learning_rate: float | None = None,
+    model: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    device: str = "auto",
 ) -> None:
-    """Train a PPO agent on slots.
+    """Train an agent on slots, or a baseline.
 
     Args:
-        env_id: A Gymnasium id, or module:id for one that a module registers.
-        out: A new folder for the agent and its learning curve.
+        env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
+        out: A new folder for the agent, its checkpoint and its curves.
+        algorithm: ppo (the default), a2c, dqn, sac, ppo-lstm or random.
+        observation: slots (the default), slots-no-memory, state or pixels.
+        continuous: Use the room's continuous actions, as sac always does.
+        learning_rate: At the start; by default the algorithm's own for this observation.
         model: The encoder, a shipped name or a folder; by default the shipped one.
-        steps: Environment steps to train for.
-        seed: Seeds the rooms and the agent.
+        steps: Environment steps for the whole run; 300,000 by default.
+        seed: Seeds the rooms and the agent; 0 by default.
+        resume: Go on from the checkpoint in the folder.
         device: auto, cpu, cuda or cuda:N.
     """
     from orsa_gym.workflows.train import train
 
-    result = train(env_id, out, model=model, steps=steps, seed=seed, device=device)
+    result = train(
+        env_id,
+        out,
+        algorithm=algorithm,
+        observation=observation,
+        continuous=continuous,
+        learning_rate=learning_rate,
+        model=model,
+        steps=steps,
+        seed=seed,
+        resume=resume,
+        device=device,
+    )
     print(f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. The agent is in {out}")
     if result.success_rate is not None:
         print(f"Success rate: {result.success_rate:.2f} over the latest training episodes.")
@@ -205,6 +234,10 @@ def play(
     json: bool = False,
     seed: int = 0,
     deterministic: bool = False,
+    scripted: bool = False,
+    objects: int | None = None,
+    renderer: str | None = None,
+    model: str | None = None,
     device: str = "auto",
 ) -> None:
     """Score and film an agent on test scenes.
@@ -216,11 +249,25 @@ def play(
         json: Print the figures as JSON.
         seed: Seeds the scenes and the actions.
         deterministic: Always take the likeliest action, where the default is to sample one.
+        scripted: Play the scripted solver of the room that this id or TOML file names.
+        objects: Play in rooms with this many objects.
+        renderer: raycast or mujoco; by default the one that the agent was trained with.
+        model: A copy of the agent's own encoder. Any other is refused.
         device: auto, cpu, cuda or cuda:N.
     """
     from orsa_gym.workflows.play import play
 
-    score = play(agent, episodes=episodes, video=video, seed=seed, deterministic=deterministic, device=device)
+    score = play(
+        agent,
+        episodes=episodes,
+        video=video,
+        seed=seed,
+        deterministic=deterministic,
+        scripted=scripted,
+        room={name: value for name, value in {"objects": objects, "renderer": renderer}.items() if value is not None},
+        model=model,
+        device=device,
+    )
     _print(asdict(score) | ({"video": str(video)} if video else {}), json)
 
 

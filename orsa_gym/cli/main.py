@@ -21,6 +21,7 @@ _INTERRUPTED = 130  # as shells report Ctrl-C
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    sys.path.append("")  # for the modules of a user's own task or environment, after all installed ones
     try:
         tyro.extras.subcommand_cli_from_dict(
             {command.__name__: command for command in _COMMANDS},

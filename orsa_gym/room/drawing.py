@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orsa_gym.room.physics import Rows
 from orsa_gym.room.raycast_kernel import DRAWN, all_drawn, mark_ready
@@ -85,3 +86,9 @@ class Drawing:
         self._draw(0)
         if self._helpers:
             self._helpers.finish()
+
+    def black_out(self, mask: NDArray[np.bool_]) -> None:
+        """Make these finished pictures show nothing."""
+        self.images[mask] = 0
+        if self.truth:
+            self.truth.geoms[mask], self.truth.depths[mask] = -1, 0

@@ -12,6 +12,7 @@ from orsa_gym.room.rooms import METADATA, Arrays, Rooms
 from orsa_gym.room.scene import Scene
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.step_kernels import plan_motions
+from orsa_gym.room.tasks import Task
 
 _ONLY_ROW = np.array([0])
 
@@ -32,7 +33,16 @@ class RoomEnv(gym.Env[Arrays, Any]):
 
     @property
     def scene(self) -> Scene:
-        return self._rooms.scenes[0]
+        return self._rooms.scene(0)
+
+    @property
+    def task(self) -> Task:
+        return self._rooms.task
+
+    @property
+    def opening(self) -> bool:
+        """Whether the next action will be ignored, and the agent turned."""
+        return bool(self._rooms.opening[0])
 
     @property
     def target(self) -> int:

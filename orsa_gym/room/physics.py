@@ -28,12 +28,20 @@ _UNUSED_POSITION = (0.0, 0.0, -10.0)
 _POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
 _SURFACES = slice(0, 5)  # the floor, then the walls
 
+# A free body slides on a floor without friction, against a drag that stops it within a step. With friction a ball
+# would roll on. Much stronger drag on height and tilt keeps it upright.
+_MASS, _INERTIA = 0.2, 0.05
+_DRAG = (2.0, 2.0, 200.0, 200.0, 200.0, 1.0)
 
-def _compile_room(max_objects: int) -> mujoco.MjModel:
+
+def _compile_room(max_objects: int, movable: bool) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_file(str(bundled("assets", "room.xml")))
     for index in range(max_objects):
         name = f"object{index}"
-        body = spec.worldbody.add_body(name=name, mocap=True, pos=_UNUSED_POSITION)
+        body = spec.worldbody.add_body(name=name, mocap=not movable, pos=_UNUSED_POSITION)
+        if movable:
+            body.add_freejoint()
+            body.explicitinertial, body.mass, body.inertia, body.ipos = True, _MASS, 3 * [_INERTIA], np.zeros(3)
         body.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_BOX, size=[0.5] * 3)
         spec.add_sensor(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
@@ -43,7 +51,9 @@ def _compile_room(max_objects: int) -> mujoco.MjModel:
             refname=name,
             intprm=[1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1],
         )
-    return spec.compile()
+    model = spec.compile()
+    model.dof_damping[3:].reshape(-1, len(_DRAG))[:] = _DRAG
+    return model
 
 
 class Physics:
@@ -56,13 +66,18 @@ class Physics:
         tints: The colours (5, 3) of the floor and the walls, which a scene's brightness multiplies.
     """
 
-    def __init__(self, count: int, max_objects: int) -> None:
-        self.model = _compile_room(max_objects)
+    def __init__(self, count: int, max_objects: int, movable: bool = False) -> None:
+        self.model, self._movable = _compile_room(max_objects, movable), movable
         # One thread, because MuJoCo's own pool would not survive a fork.
         self.batch = Batch(self.model, count, nthread=1)
         self.first_object: int = self.model.geom("object0").id
-        self.stances: NDArray[np.float64] = self.batch.bind("qpos")
-        self._mocap_positions, self._mocap_rotations = self.batch.bind("mocap_pos"), self.batch.bind("mocap_quat")
+        self.stances: NDArray[np.float64] = self.batch.bind("qpos")[:, :3]
+        self._mocap_rotations = self.batch.bind("mocap_quat")
+        if movable:
+            bodies = self.batch.bind("qpos")[:, 3:].reshape(count, max_objects, 7)
+            self._places, self._rotations = bodies[..., :3], bodies[..., 3:]
+        else:
+            self._places, self._rotations = self.batch.bind("mocap_pos")[:, 1:], self._mocap_rotations[:, 1:]
         self.object_positions: NDArray[np.float64] = self.batch.bind("geom_xpos")[:, self.first_object :]
         self._camera_positions, self._camera_rotations = self.batch.bind("cam_xpos"), self.batch.bind("cam_xmat")
         self._empty_room, self.tints = self.batch.state[0].copy(), self.model.geom_rgba[_SURFACES, :3]
@@ -73,8 +88,11 @@ class Physics:
         """Replace the room in one simulation. `place` must follow."""
         field, count = self.batch.expand, len(scene.shapes)
         self.batch.state[row] = self._empty_room
-        self._mocap_positions[row, 1 : 1 + count] = scene.positions
-        self._mocap_rotations[row, 1 : 1 + count, ::3] = [(math.cos(a), math.sin(a)) for a in scene.yaws / 2]
+        self._places[row, :count] = scene.positions
+        self._rotations[row, :count, ::3] = [(math.cos(a), math.sin(a)) for a in scene.yaws / 2]
+        if self._movable:  # the floor would throw up the bodies that are kept beneath it
+            for name in ("geom_contype", "geom_conaffinity"):
+                field(name)[row, self.first_object :] = self._places[row, :, 2] > 0
 
         objects = slice(self.first_object, self.first_object + count)
         field("geom_type")[row, objects] = _GEOM_TYPES[scene.shapes]
@@ -103,7 +121,10 @@ class Physics:
         """
         motions = plan_motions(self.stances, rows, commands, STRIDE, TURN)
         objects, touched = (self.object_positions, self._radii), np.zeros((len(rows), self._radii.shape[1]), bool)
-        kinds = split_by_danger(self.stances, *objects, rows, motions, _CLEARANCE, ROOM_HALF_WIDTH)
+        if self._movable:
+            kinds = rows[:0], np.arange(len(rows))
+        else:
+            kinds = split_by_danger(self.stances, *objects, rows, motions, _CLEARANCE, ROOM_HALF_WIDTH)
         for chosen, speeds in zip(kinds, self._speeds, strict=True):
             if len(chosen):
                 part, controls = steer(rows, motions, chosen, speeds)
@@ -113,6 +134,14 @@ class Physics:
                     moved(part)
                 note_contacts(record["sensordata"], chosen, touched)
         return touched
+
+    def centres(self) -> NDArray[np.float64]:
+        """A copy of `object_positions` that is also right between `load` and `place`."""
+        return self._places.copy()
+
+    def yaws(self) -> NDArray[np.float64]:
+        """Each object's turn (N, M) about the vertical."""
+        return 2 * np.arctan2(self._rotations[..., 3], self._rotations[..., 0])
 
     def poses(self, rows: Rows, camera: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The observations `agent` (n, 4) and `pose` (n, 7)."""

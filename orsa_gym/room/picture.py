@@ -32,11 +32,12 @@ class Overview(NamedTuple):
 
 def draw_picture(rooms: Rooms, row: int) -> NDArray[np.uint8]:
     picture = Image.new("RGB", (2 * PANEL, PANEL + _CAPTION), PAPER)
-    picture.paste(_panel(rooms, row, rooms.camera_id), (0, _CAPTION))
+    view = Image.new("RGB", (PANEL, PANEL)) if rooms.dark[row] else _panel(rooms, row, rooms.camera_id)
+    picture.paste(view, (0, _CAPTION))
     picture.paste(draw_overview(rooms, row).image, (PANEL, _CAPTION))
 
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(16)
-    words = [word for word, cued in zip((*COLORS, *SHAPES), rooms.goals[row], strict=True) if cued]
+    words = [word for word, cued in zip((*COLORS, *SHAPES), rooms.goals()[row], strict=True) if cued]
     swatch = tuple(round(255 * value) for value in COLORS[words[0]]) if words and words[0] in COLORS else INK
     pen.ellipse((8, 8, 24, 24), swatch)
     pen.text((32, _CAPTION / 2), f"Goal: {' '.join(words) or 'no cue'}", INK, font, anchor="lm")
@@ -61,7 +62,7 @@ def draw_overview(rooms: Rooms, row: int) -> Overview:
         return overview.pixel(x + distance * math.cos(heading + angle), y + distance * math.sin(heading + angle))
 
     pen, centre = ImageDraw.Draw(overview.image, "RGBA"), around_agent(0, 0)
-    if rooms.settings.view == "partial":
+    if rooms.settings.view == "partial" and not rooms.dark[row]:
         half_angle = math.radians(rooms.camera.fovy_degrees) / 2
         arc = [around_agent(_CONE_LENGTH, angle) for angle in np.linspace(-half_angle, half_angle, 9)]
         pen.polygon([centre, *arc], (255, 255, 220, 70))

@@ -2,13 +2,19 @@
 
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
-from orsa_gym._envs import ROOM_ENTRY_POINT
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike, bundled
 from orsa_gym.room.settings import RoomSettings
+
+ENTRY_POINTS: dict[str, Any] = {
+    "entry_point": "orsa_gym.room.env:RoomEnv",
+    "vector_entry_point": "orsa_gym.room.vector:RoomVectorEnv",
+}
 
 _KEYS = ("id", "task", "max_episode_steps", "reward_threshold", "arguments")
 
@@ -21,20 +27,16 @@ def register_env(toml: PathLike) -> str:
             check_choice("key", key, _KEYS)
         if not isinstance(table.get("id"), str):
             raise OrsaError('It needs a line such as id = "MyRoom-v0", above [arguments].')
-        if table["id"] in gym.registry:
-            raise OrsaError(f"The id {table['id']!r} is taken: choose another.")
         arguments = {"task": table.get("task", RoomSettings.task), **table.get("arguments", {})}
         RoomSettings.from_arguments(arguments)
         max_episode_steps = table.get("max_episode_steps", 60)
         check_integer("max_episode_steps", max_episode_steps, 1)
-        gym.register(
-            table["id"],
-            entry_point=ROOM_ENTRY_POINT,
-            vector_entry_point="orsa_gym.room.vector:RoomVectorEnv",
-            max_episode_steps=max_episode_steps,
-            reward_threshold=table.get("reward_threshold"),
-            kwargs=arguments,
-        )
+        entries: dict[str, Any] = ENTRY_POINTS | {"max_episode_steps": max_episode_steps, "kwargs": arguments}
+        entries["reward_threshold"] = table.get("reward_threshold")
+        if table["id"] not in gym.registry:
+            gym.register(table["id"], **entries)
+        elif gym.registry[table["id"]] != EnvSpec(table["id"], **entries):
+            raise OrsaError(f"The id {table['id']!r} is taken: choose another.")
     except UnicodeDecodeError as error:
         raise OrsaError(f"{toml} is not UTF-8 text, as TOML must be: save it as UTF-8.") from error
     except (OSError, ValueError, TypeError, gym.error.Error) as error:

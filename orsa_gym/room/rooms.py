@@ -1,6 +1,7 @@
 """The batched core of both environment forms: episodes, observations and rewards of many rooms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from orsa_gym.room.scene import COLORS, ROOM_HALF_WIDTH, SCENE_SEEDS, Scene, sam
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.step_kernels import read_state
 from orsa_gym.room.tasks import GOAL_SIZE, State
+from orsa_gym.room.true_slots import TrueSlots
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -26,6 +28,7 @@ _ACTIONS = {FORWARD, LEFT, RIGHT}
 COMMANDS = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
 _REWARD_PER_METRE, _STEP_COST, _FAILURE_COST = 0.1, 0.01, 0.3
 _CAMERA_REACH = 5.0
+_LEAST_MOVE = 0.002  # metres in a step, for `arrangement`
 
 
 class Transition(NamedTuple):
@@ -39,28 +42,50 @@ class Rooms:
 
     def __init__(self, count: int, settings: RoomSettings) -> None:
         self.settings, self.all = settings, np.arange(count)
-        self._task = settings.make_task()
+        self.task = settings.make_task()
         self._max_objects = settings.object_counts[1]
-        self.physics = Physics(count, self._max_objects)
+        self.physics = Physics(count, self._max_objects, self.task.movable)
         self.renderer = RENDERERS[settings.renderer](self.physics)
         self.camera_id: int = self.physics.model.camera(settings.view).id
         self.camera = Camera(self.physics.model.cam_fovy[self.camera_id])
 
         self.scenes: dict[int, Scene] = {}
         self.targets = np.zeros(count, np.int64)
-        self.goals = np.zeros((count, GOAL_SIZE), np.float32)
-        self._scene_seeds = np.zeros(count, np.int64)
+        self._goals = np.zeros((count, GOAL_SIZE), np.float32)
+        self._scene_seeds, self._turns_left, self._arrangements = np.zeros((3, count), np.int64)
         self._distances = np.zeros(count)
+        self._true_slots = TrueSlots(self.physics) if settings.observation == "state" else None
+
+    @property
+    def opening(self) -> NDArray[np.bool_]:
+        """Which agents (N,) are still being turned, and have no cue yet."""
+        return self._turns_left > 0
+
+    @property
+    def dark(self) -> NDArray[np.bool_]:
+        return self.task.dark & ~self.opening
+
+    def goals(self) -> NDArray[np.float32]:
+        return self._goals * ~self.opening[:, None] if self.task.opening_turns else self._goals.copy()
+
+    def scene(self, row: int) -> Scene:
+        """With the objects where they are now."""
+        scene = self.scenes[row]
+        if not self.task.movable:
+            return scene
+        objects = row, slice(len(scene.shapes))
+        return replace(scene, positions=self.physics.centres()[objects], yaws=self.physics.yaws()[objects])
 
     def observation_space(self) -> spaces.Space[Any]:
         size = self.settings.image_size
         pose = np.array(3 * [_CAMERA_REACH] + 4 * [1], np.float32)
         agent = np.array(2 * [ROOM_HALF_WIDTH] + 2 * [1], np.float32)
+        seen = self._true_slots.spaces if self._true_slots else {"image": spaces.Box(0, 255, (size, size, 3), np.uint8)}
         return spaces.Dict(
-            image=spaces.Box(0, 255, (size, size, 3), np.uint8),
             pose=spaces.Box(-pose, pose),
             agent=spaces.Box(-agent, agent),
             goal=spaces.Box(0, 1, (GOAL_SIZE,), np.float32),
+            **seen,
         )
 
     def action_space(self) -> spaces.Space[Any]:
@@ -82,35 +107,38 @@ class Rooms:
     def reset(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
         seeds = self.settings.scene_seeds or SCENE_SEEDS[self.settings.split]
         for row, rng in zip(rows.tolist(), rngs, strict=True):
-            scene = sample_scene(int(seeds[int(rng.integers(len(seeds)))]), *self.settings.object_counts)
-            self.physics.load(row, scene)
-            self.scenes[row], self._scene_seeds[row] = scene, scene.seed
-            self.targets[row] = target = self._task.choose_target(scene, rng)
-            self.goals[row] = 0
-            for start, index in zip((0, len(COLORS)), self._task.cue(scene, target), strict=True):
+            seed = int(seeds[int(rng.integers(len(seeds)))])
+            self._load(row, scene := sample_scene(seed, *self.settings.object_counts, self.task.arrange))
+            self._scene_seeds[row], self._turns_left[row], self._arrangements[row] = seed, self.task.opening_turns, 0
+            self.targets[row] = target = self.task.choose_target(scene, rng)
+            self._goals[row] = 0
+            for start, index in zip((0, len(COLORS)), self.task.cue(scene, target), strict=True):
                 if index is not None:
-                    self.goals[row, start + index] = 1
+                    self._goals[row, start + index] = 1
         self.scatter_agents(rows, rngs)
 
     def scatter_agents(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
         """Put each agent at a random free place and heading."""
-        stances = [sample_stance(self.scenes[row], rng) for row, rng in zip(rows.tolist(), rngs, strict=True)]
+        stances = [sample_stance(self.scene(row), rng) for row, rng in zip(rows.tolist(), rngs, strict=True)]
         self._place(rows, np.array(stances))
 
     def rearrange(self, row: int, scene: Scene) -> None:
         """Swap in a changed scene. The agent and its task stay."""
         rows = np.array([row])
         stances = self.physics.stances[rows]
-        self.physics.load(row, scene)
-        self.scenes[row] = scene
+        self._load(row, scene)
         self._place(rows, stances)
 
     def step(self, rows: Rows, commands: NDArray[np.float64], moved: Listener | None = None) -> Transition:
-        state = self._state(rows, self.physics.drive(rows, commands, moved))
-        succeeded, failed = self._task.outcome(state)
+        if self.task.opening_turns:
+            turned = self.opening[rows]
+            commands = np.where(turned[:, None], COMMANDS[LEFT], commands)
+            self._turns_left[rows] -= turned
+        state = self._state(rows, self._drive(rows, commands, moved))
+        succeeded, failed = self.task.outcome(state)
         ended, rewards = succeeded | failed, succeeded.astype(np.float64)
         if self.settings.reward == "dense":
-            distances = self._task.distance(state)
+            distances = self.task.distance(state)
             rewards += _REWARD_PER_METRE * (self._distances[rows] - distances) - _STEP_COST - _FAILURE_COST * failed
             self._distances[rows] = distances
         return Transition(rewards, ended, succeeded)
@@ -122,14 +150,34 @@ class Rooms:
     def observe(self, drawing: Drawing) -> tuple[Arrays, Arrays]:
         """The observations and infos of all the rooms. It finishes the drawing, to which all must have been added."""
         agents, poses = self.physics.poses(self.all, self.camera_id)
-        observations: Arrays = {"agent": agents, "goal": self.goals.copy(), "image": drawing.images, "pose": poses}
+        observations: Arrays = {"agent": agents, "goal": self.goals(), "pose": poses}
+        observations |= self._true_slots.read() if self._true_slots else {"image": drawing.images}
         infos: Arrays = {"scene_seed": self._scene_seeds.copy()}
-        drawing.finish()
+        if drawing.truth or not self._true_slots:
+            drawing.finish()
+        if self.task.dark:
+            drawing.black_out(self.dark)
         return observations, infos | self._ground_truth(drawing.truth) if drawing.truth else infos
+
+    def _load(self, row: int, scene: Scene) -> None:
+        self.physics.load(row, scene)
+        self.scenes[row] = scene
+        if self._true_slots:
+            self._true_slots.load(row, scene)
+
+    def _drive(self, rows: Rows, commands: NDArray[np.float64], moved: Listener | None) -> NDArray[np.bool_]:
+        if not self.task.movable:
+            return self.physics.drive(rows, commands, moved)
+        before = self.physics.object_positions[rows, :, :2]
+        touched = self.physics.drive(rows, commands, moved)
+        self._arrangements[rows] += (
+            np.abs(self.physics.object_positions[rows, :, :2] - before).max((1, 2)) > _LEAST_MOVE
+        )
+        return touched
 
     def _place(self, rows: Rows, stances: NDArray[np.float64]) -> None:
         self.physics.place(rows, stances)
-        self._distances[rows] = self._task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
+        self._distances[rows] = self.task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
 
     def _state(self, rows: Rows, touched: NDArray[np.bool_]) -> State:
         agents, goals, targets = read_state(self.physics.stances, self.physics.object_positions, rows, self.targets)
@@ -148,4 +196,4 @@ class Rooms:
             "object_positions": np.where(present[..., None], self.physics.object_positions, 0).astype(np.float32),
             "object_colors": colors,
             "object_shapes": shapes,
-        }
+        } | ({"arrangement": self._arrangements.copy()} if self.task.movable else {})

@@ -1,10 +1,11 @@
 """What a room holds, drawn from a scene seed. Lengths are in metres."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 COLORS = {
     "red": (0.9, 0.15, 0.15),
@@ -55,6 +56,13 @@ class Scene:
         """(n,), false for an object that has been taken away."""
         return self.positions[:, 2] > 0
 
+    def restyled(self, colors: ArrayLike | None = None, shapes: ArrayLike | None = None) -> "Scene":
+        """The same room with other colour indices (n,) or shape indices (n,)."""
+        scene = self if shapes is None else replace(self, shapes=np.asarray(shapes))
+        return (
+            scene if colors is None else replace(scene, colors=np.asarray(colors), albedos=PALETTE[np.asarray(colors)])
+        )
+
     def clearance(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Horizontal distances (..., n) from points (..., 2) to each object's footprint; 0 or less inside it."""
         offset = points[..., None, :] - self.positions[:, :2]
@@ -63,14 +71,16 @@ class Scene:
         return np.where(self.shapes == SHAPES.index("cube"), to_square, np.abs(local) - self.half_sizes)
 
 
-def sample_scene(seed: int, fewest: int, most: int) -> Scene:
+def sample_scene(
+    seed: int, fewest: int, most: int, arrange: Callable[[Scene, np.random.Generator], Scene] | None = None
+) -> Scene:
     rng = np.random.default_rng(seed)
     count = int(rng.integers(fewest, most + 1))
     half_sizes = 0.28 + (0.42 - 0.28) * rng.random(count)
     positions = np.array([(*point, z) for point, z in zip(_spread_out(rng, count), half_sizes, strict=True)])
     yaws = math.pi / 2 * rng.random(count)
     colors = rng.permutation(len(COLORS)).take(range(count), mode="wrap")
-    return Scene(
+    scene = Scene(
         seed=seed,
         positions=positions,
         half_sizes=half_sizes,
@@ -84,6 +94,7 @@ def sample_scene(seed: int, fewest: int, most: int) -> Scene:
         floor_brightness=_uniform(rng, 0.4, 0.8),
         wall_brightness=_uniform(rng, 0.5, 0.95),
     )
+    return arrange(scene, rng) if arrange else scene
 
 
 def sample_stance(scene: Scene, rng: np.random.Generator) -> tuple[float, float, float]:

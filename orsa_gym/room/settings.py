@@ -18,6 +18,7 @@ class RoomSettings:
 
     task: str = "orsa_gym.room.tasks:TouchColor"
     view: str = "partial"
+    observation: str = "image"
     renderer: str = "raycast"
     objects: int | Sequence[int] = (3, 4)
     image_size: int = 64
@@ -30,6 +31,7 @@ class RoomSettings:
 
     def __post_init__(self) -> None:
         check_choice("view", self.view, ("partial", "full"))
+        check_choice("observation", self.observation, ("image", "state"))
         check_choice("renderer", self.renderer, ("raycast", "mujoco"))
         check_choice("reward", self.reward, ("dense", "sparse"))
         check_choice("render_mode", self.render_mode, (None, "rgb_array"))
@@ -72,4 +74,6 @@ class RoomSettings:
             raise OrsaError(f"Cannot import the task {self.task!r} ({error}): name it as 'module:Class'.") from error
         if not (isinstance(task_class, type) and issubclass(task_class, Task)):
             raise OrsaError(f"The task {self.task!r} must be a subclass of orsa_gym.Task.")
+        if self.object_counts[0] < task_class.fewest_objects:
+            raise OrsaError(f"This task needs at least {task_class.fewest_objects} objects, not {self.objects!r}.")
         return task_class()

@@ -1,7 +1,8 @@
 """What the agent is asked to do: a cue, a reward and an end."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from dataclasses import replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,22 @@ class Task(ABC):
     """Subclass this and name the class in a TOML file for `register_env`.
 
     By default the agent must touch the target and nothing else, and progress is getting nearer to it.
+
+    Attributes:
+        fewest_objects: A room with fewer is refused.
+        movable: Whether the objects are free bodies that the agent can push.
+        opening_turns: For so many steps the agent turns left whatever it does, and sees no cue.
+        dark: Whether every image is black once the cue is shown.
     """
+
+    fewest_objects: ClassVar[int] = 1
+    movable: ClassVar[bool] = False
+    opening_turns: ClassVar[int] = 0
+    dark: ClassVar[bool] = False
+
+    def arrange(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        """Change a sampled scene to suit the task. `rng` depends on the scene's seed alone."""
+        return scene
 
     @abstractmethod
     def choose_target(self, scene: Scene, rng: np.random.Generator) -> int:
@@ -49,8 +65,79 @@ class TouchColor(Task):
     """Touch the object of the cued colour. Where colours repeat, the target has one that no other object has."""
 
     def choose_target(self, scene: Scene, rng: np.random.Generator) -> int:
-        candidates = np.flatnonzero(np.bincount(scene.colors)[scene.colors] == 1)
-        return int(candidates[rng.integers(len(candidates))])
+        return _one_of(_color_counts(scene) == 1, rng)
 
     def cue(self, scene: Scene, target: int) -> tuple[int | None, int | None]:
         return int(scene.colors[target]), None
+
+
+class TouchColorAndShape(Task):
+    """Each colour comes in the same two shapes, so that no object stands out without the whole cue."""
+
+    fewest_objects = 4
+
+    def arrange(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        pairs, sides = np.divmod(rng.permutation(len(scene.colors)), 2)
+        return scene.restyled(scene.colors[pairs], rng.permutation(len(SHAPES))[sides])
+
+    def choose_target(self, scene: Scene, rng: np.random.Generator) -> int:
+        return _one_of(_color_counts(scene) == 2, rng)
+
+    def cue(self, scene: Scene, target: int) -> tuple[int | None, int | None]:
+        return int(scene.colors[target]), int(scene.shapes[target])
+
+
+class TouchOddOneOut(TouchColor):
+    """One object has a colour of its own. The others share theirs, in groups of two or more."""
+
+    fewest_objects = 3
+
+    def arrange(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        others = len(scene.colors) - 1
+        groups = 1 + np.arange(others) % rng.integers(1, others // 2 + 1)
+        return scene.restyled(scene.colors[rng.permutation([0, *groups])])
+
+    def cue(self, scene: Scene, target: int) -> tuple[int | None, int | None]:
+        return None, None
+
+
+class RecallColor(TouchColor):
+    """One look all round, then the cue, and then darkness."""
+
+    opening_turns, dark = 12, True
+
+
+class PushToMiddle(TouchColor):
+    """Bring the centre of the cued object to the middle of the room. Other objects may be touched and pushed."""
+
+    movable = True
+    _REACHED, _NEAREST_START, _BEHIND = 0.5, 1.0, 0.6  # metres
+    _PUSH_WEIGHT = 3.0
+
+    def arrange(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        """Spread the objects in the rare scene where none could be a target."""
+        farthest = np.hypot(*scene.positions[_color_counts(scene) == 1, :2].T).max()
+        spread = max(1, 1.001 * self._NEAREST_START / farthest)
+        return replace(scene, positions=scene.positions * (spread, spread, 1))
+
+    def choose_target(self, scene: Scene, rng: np.random.Generator) -> int:
+        return _one_of((_color_counts(scene) == 1) & (np.hypot(*scene.positions[:, :2].T) >= self._NEAREST_START), rng)
+
+    def distance(self, state: State) -> NDArray[np.float64]:
+        """The agent's way to the far side of the target, and then the target's way to the middle."""
+        radii = np.hypot(*state.target_positions.T)
+        behind = state.target_positions * (1 + self._BEHIND / radii.clip(min=self._REACHED))[:, None]
+        return np.hypot(*(behind - state.agent_positions).T) + self._PUSH_WEIGHT * radii
+
+    def outcome(self, state: State) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        return np.hypot(*state.target_positions.T) <= self._REACHED, np.zeros(len(state.targets), bool)
+
+
+def _color_counts(scene: Scene) -> NDArray[np.intp]:
+    """For each object, how many have its colour."""
+    return np.bincount(scene.colors)[scene.colors]
+
+
+def _one_of(mask: NDArray[np.bool_], rng: np.random.Generator) -> int:
+    candidates = np.flatnonzero(mask)
+    return int(candidates[rng.integers(len(candidates))])

@@ -16,7 +16,7 @@ from orsa_gym.room.scene import COLORS, PALETTE, Scene
 
 Look = tuple[Arrays, dict[str, Any]]
 
-VARIED_OBJECTS = (1, 6)
+MOST_VARIED_OBJECTS = 6
 OTHER_COLOR = len(COLORS)  # in `object_colors`, for a colour outside the palette
 
 _CHANGE_A_STEP, _CHANGE_A_VIEW = 0.05, 0.2
@@ -64,7 +64,7 @@ class Varied(gym.Wrapper[Arrays, Any, Arrays, Any]):
 
     def step(self, action: Any) -> tuple[Arrays, SupportsFloat, bool, bool, dict[str, Any]]:
         self._maybe_change(_CHANGE_A_STEP)
-        if self._pushing:
+        if self._pushing and not self._room.task.movable:
             self._change(push(self._room.scene, self._room.stance[:2], self._room.destination(action), self.np_random))
         if self._blinking and self._happens(_BLACKOUT_A_STEP):
             self._black_left = 1 + int(self.np_random.integers(_LONGEST_BLACKOUT))
@@ -115,7 +115,7 @@ class Varied(gym.Wrapper[Arrays, Any, Arrays, Any]):
                 info["segmentation"][:] = 0
         if self._noisy:
             observation["pose"] = _jittered(observation["pose"], self._variations.pose_noise, self.np_random)
-        return observation, info | {"arrangement": self._arrangement}
+        return observation, info | {"arrangement": info.get("arrangement", 0) + self._arrangement}
 
 
 def _jittered(pose: NDArray[np.float32], metres: float, rng: np.random.Generator) -> NDArray[np.float32]:

@@ -129,8 +129,8 @@ def _count_threads(wanted: int | None, num_envs: int, settings: RoomSettings) ->
         cores = numba.config.NUMBA_NUM_THREADS
         wanted = max(min(cores, _MOST_DEFAULT_THREADS, num_envs // _FEWEST_ROOMS_A_THREAD), 1)
     check_integer("num_threads", wanted, 1)
-    # An OpenGL context belongs to the thread that made it.
-    return min(wanted, num_envs) if settings.renderer == "raycast" else 1
+    # An OpenGL context belongs to the thread that made it, and true state needs no pictures.
+    return min(wanted, num_envs) if (settings.renderer, settings.observation) == ("raycast", "image") else 1
 
 
 def _finals(observations: Arrays, infos: Arrays, ended: Flags) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import unwrap_vec_wrapper
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_wrapper
 
 from orsa_gym._envs import find_spec, is_room
 from orsa_gym._errors import OrsaError
@@ -15,10 +15,11 @@ from orsa_gym._files import PathLike, bundled, index_path, read_index, reading, 
 from orsa_gym.camera import Camera
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device, resolve_device
-from orsa_gym.models.loading import load_model, model_hash, shipped_models
+from orsa_gym.models.loading import ModelSource, load_model, model_hash, obtain_model, shipped_models
 from orsa_gym.models.weights import check_replaceable, read_weights, write_weights
+from orsa_gym.room.registry import ENTRY_POINTS
 from orsa_gym.sb3.description import as_json, build_policy, describe_policy
-from orsa_gym.sb3.envs import VecSlotObservation, make_slot_env
+from orsa_gym.sb3.envs import VecSlotObservation, make_plain_env, make_slot_env
 from orsa_gym.wrappers.encoder import SlotEncoder, SlotOptions
 from orsa_gym.wrappers.single import SlotObservation
 
@@ -41,48 +42,55 @@ class Agent:
 
     Attributes:
         policy: The SB3 policy.
-        model: The encoder that it was trained on.
+        model: The encoder that it was trained on, or None for an agent on pixels or true state.
         env_id: Its environment, or None if that had no id.
         made_with: The settings, seed and versions of its training.
     """
 
-    def __init__(self, folder: Path, device: Device) -> None:
+    def __init__(self, folder: Path, device: Device, model: ModelSource = None) -> None:
         target, index = resolve_device(device), read_index(folder, "agent")
         with reading(index_path(folder, "agent"), RuntimeError, AssertionError):
             self.policy = build_policy(index["policy"], read_weights(folder, index)).to(target)
             self.env_id: str | None = index["env"]["id"]
             self.made_with: dict[str, Any] = index["made_with"]
-            self._env_arguments = dict(index["env"]["arguments"])
-            self._options = index["wrapper"] | {"camera": Camera(**index["wrapper"]["camera"])}
-            encoder, expected = index["encoder"]["name"] or folder / _ENCODER_FOLDER, index["encoder"]["hash"]
-        self.model = load_model(encoder, target)
-        if model_hash(self.model) != expected:
-            raise OrsaError(
-                f"The agent in {folder} was trained on other weights than {encoder} has now: train it again."
-            )
+            self._env_arguments, self._in_room = dict(index["env"]["arguments"]), index["env"]["room"]
+            self._options: SlotOptions = {}
+            own = expected = None
+            if index["encoder"]:
+                self._options = index["wrapper"] | {"camera": Camera(**index["wrapper"]["camera"])}
+                own, expected = index["encoder"]["name"] or folder / _ENCODER_FOLDER, index["encoder"]["hash"]
+        self.model = obtain_model(model or own, target) if model or own else None
+        if self.model and model_hash(self.model) != expected:
+            if model:
+                raise OrsaError(f"The agent in {folder} was not trained on that encoder: leave the model out.")
+            raise OrsaError(f"The agent in {folder} was trained on other weights than {own} has now: train it again.")
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Any, Any]:
-        """SB3's `predict`: an action, or one for each row of a batch, and None for the state."""
+        """SB3's `predict`: an action, or one for each row of a batch, and an LSTM's state or None."""
         return self.policy.predict(observation, state, episode_start, deterministic)
 
-    def wrap(self, env: gym.Env[Any, Any], **options: Unpack[SlotOptions]) -> SlotObservation:
-        """Give an environment the slots that this agent was trained on."""
-        return SlotObservation(env, self.model, **self._options | options)
+    def wrap(self, env: gym.Env[Any, Any], **options: Unpack[SlotOptions]) -> gym.Env[Any, Any]:
+        """Give an environment the slots that this agent was trained on, if it has an encoder."""
+        return SlotObservation(env, self.model, **self._options | options) if self.model else env
 
-    def make_env(self, **arguments: Any) -> SlotObservation:
+    def make_env(self, **arguments: Any) -> gym.Env[Any, Any]:
         """The agent's own Gymnasium environment, wrapped. `arguments` go to `gym.make`, such as `split="test"`."""
         return self.wrap(gym.make(self._spec(), **self._env_arguments | arguments))
 
-    def make_vec_env(self, n_envs: int, seed: int | None = None, **arguments: Any) -> VecSlotObservation:
+    def make_vec_env(self, n_envs: int, seed: int | None = None, **arguments: Any) -> VecEnv:
         """The same as a monitored SB3 `VecEnv`."""
         arguments = self._env_arguments | arguments
-        return make_slot_env(self._spec().id, n_envs, seed, env_kwargs=arguments, model=self.model, **self._options)
+        if self.model is None:
+            return make_plain_env(self._spec(), n_envs, arguments, seed)
+        return make_slot_env(self._spec(), n_envs, seed, env_kwargs=arguments, model=self.model, **self._options)
 
     def _spec(self) -> EnvSpec:
         if self.env_id is None:
             raise OrsaError("This agent's environment had no id: make it yourself, and pass it to agent.wrap.")
+        if self._in_room and self.env_id not in gym.registry:  # the stored arguments say all about a room
+            return EnvSpec(self.env_id, **ENTRY_POINTS)
         return find_spec(self.env_id)
 
 
@@ -90,13 +98,16 @@ def shipped_agents() -> dict[str, Path]:
     return {path.parent.name: path.parent for path in sorted(bundled("agents").glob("*/config.json"))}
 
 
-def load_agent(env_id_or_folder: PathLike, device: Device = "auto") -> Agent:
-    """Load the shipped agent of an environment, or any agent from its folder."""
+def load_agent(env_id_or_folder: PathLike, device: Device = "auto", *, model: ModelSource = None) -> Agent:
+    """Load the shipped agent of an environment, or any agent from its folder.
+
+    `model` is a copy of the agent's encoder to use, such as one that is loaded already. Any other is refused.
+    """
     name, shipped = env_id_or_folder, shipped_agents()
     folder = shipped[name] if isinstance(name, str) and name in shipped else Path(name)
     if not folder.exists():
         raise OrsaError(f"Unknown agent {str(name)!r}: give an agent's folder, or one of {', '.join(shipped)}.")
-    return Agent(folder, device)
+    return Agent(folder, device, model)
 
 
 def save_agent(algorithm: BaseAlgorithm, folder: PathLike) -> None:
@@ -113,21 +124,12 @@ def write_agent(algorithm: BaseAlgorithm, folder: Path) -> None:
     encoder, spec = _training_setup(algorithm)
     policy, tensors = describe_policy(algorithm)
     settings = {name: getattr(algorithm, name, None) for name in _HYPERPARAMETERS}
-    fingerprint = model_hash(encoder.model)
-    shipped_name = _shipped_name(encoder.model, fingerprint)
+    arguments = _env_arguments(spec) if spec else {}
+    unencoded = {"observation": "state" if arguments.get("observation") == "state" else "pixels", "encoder": None}
     entries = {
         "algorithm": type(algorithm).__name__.lower(),
-        "observation": "slots",
-        "env": {"id": spec.id if spec else None, "arguments": _env_arguments(spec) if spec else {}},
-        "encoder": {"name": shipped_name, "hash": fingerprint},
-        "wrapper": {
-            "image_key": encoder.image_key,
-            "pose_key": encoder.pose_key,
-            "camera": asdict(encoder.camera),
-            "num_slots": encoder.num_slots,
-            "keep_image": encoder.keep_image,
-            "memory": encoder.remembers,
-        },
+        "env": {"id": spec.id if spec else None, "room": bool(spec and is_room(spec)), "arguments": arguments},
+        **(_describe_encoder(encoder) if encoder else unencoded),
         "policy": policy,
         "made_with": {
             "steps": algorithm.num_timesteps,
@@ -139,12 +141,28 @@ def write_agent(algorithm: BaseAlgorithm, folder: Path) -> None:
         },
     }
     entries = as_json(entries, "the environment's arguments")
-    if shipped_name is None:
+    if encoder and entries["encoder"]["name"] is None:
         encoder.model.save(folder / _ENCODER_FOLDER)
     write_weights(folder, "agent", tensors, entries)
 
 
-def _training_setup(algorithm: BaseAlgorithm) -> tuple[SlotEncoder, EnvSpec | None]:
+def _describe_encoder(encoder: SlotEncoder) -> dict[str, Any]:
+    fingerprint = model_hash(encoder.model)
+    return {
+        "observation": "slots",
+        "encoder": {"name": _shipped_name(encoder.model, fingerprint), "hash": fingerprint},
+        "wrapper": {
+            "image_key": encoder.image_key,
+            "pose_key": encoder.pose_key,
+            "camera": asdict(encoder.camera),
+            "num_slots": encoder.num_slots,
+            "keep_image": encoder.keep_image,
+            "memory": encoder.remembers,
+        },
+    }
+
+
+def _training_setup(algorithm: BaseAlgorithm) -> tuple[SlotEncoder | None, EnvSpec | None]:
     envs = algorithm.get_env()
     if envs is not None:
         if (normalizer := algorithm.get_vec_normalize_env()) and normalizer.norm_obs:
@@ -154,7 +172,9 @@ def _training_setup(algorithm: BaseAlgorithm) -> tuple[SlotEncoder, EnvSpec | No
             return wrapper._slot_encoder, spec
         if envs.has_attr("_slot_encoder"):
             return envs.get_attr("_slot_encoder", 0)[0], spec
-    raise OrsaError("save_agent needs an algorithm whose environment comes from make_slot_env or a slot wrapper.")
+        if isinstance(envs.observation_space, gym.spaces.Dict):
+            return None, spec
+    raise OrsaError("save_agent needs an algorithm with its environment, whose observations must be dictionaries.")
 
 
 def _shipped_name(model: SlotModel, fingerprint: str) -> str | None:
@@ -163,8 +183,8 @@ def _shipped_name(model: SlotModel, fingerprint: str) -> str | None:
 
 
 def _env_arguments(spec: EnvSpec) -> dict[str, Any]:
-    """What `gym.make` needs, beyond the id, to make this environment again."""
-    registered = gym.registry[spec.id].kwargs if spec.id in gym.registry else {}
+    """What `gym.make` needs to make this environment again: for a room, even where its id is not registered."""
+    registered = gym.registry[spec.id].kwargs if spec.id in gym.registry and not is_room(spec) else {}
     left_out = _NOT_STORED if is_room(spec) else ("render_mode",)
     arguments = {"max_episode_steps": spec.max_episode_steps} | {
         name: value for name, value in spec.kwargs.items() if name not in left_out and value != registered.get(name)

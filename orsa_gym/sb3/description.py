@@ -14,16 +14,23 @@ from torch import Tensor, nn
 from orsa_gym._errors import OrsaError
 from orsa_gym.sb3.extractor import SlotExtractor
 from orsa_gym.sb3.policy import SlotPolicy
+from orsa_gym.sb3.recipes import find_class
 
-_POLICIES: dict[str, Any] = {
-    "slot": SlotPolicy,
-    "actor-critic": PPO.policy_aliases["MultiInputPolicy"],
-    "dqn": DQN.policy_aliases["MultiInputPolicy"],
-    "sac": SAC.policy_aliases["MultiInputPolicy"],
-    "td3": TD3.policy_aliases["MultiInputPolicy"],
+
+def _path(known: type) -> str:
+    return f"{known.__module__}:{known.__qualname__}"
+
+
+_POLICIES = {
+    "slot": _path(SlotPolicy),
+    "actor-critic": _path(PPO.policy_aliases["MultiInputPolicy"]),
+    "dqn": _path(DQN.policy_aliases["MultiInputPolicy"]),
+    "sac": _path(SAC.policy_aliases["MultiInputPolicy"]),
+    "td3": _path(TD3.policy_aliases["MultiInputPolicy"]),
+    "lstm": "sb3_contrib.common.recurrent.policies:RecurrentMultiInputActorCriticPolicy",
 }
 _ARGUMENT_CLASSES = {
-    known.__name__: known
+    known.__name__: _path(known)
     for known in (SlotExtractor, CombinedExtractor, nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh)
 }
 _CLASS_ARGUMENTS = ("features_extractor_class", "activation_fn")
@@ -55,11 +62,11 @@ def build_policy(description: dict[str, Any], tensors: dict[str, Tensor]) -> Bas
         key: _build_space(entry, f"observations/{key}", tensors) for key, entry in description["observations"].items()
     }
     arguments = description["arguments"]
-    arguments = arguments | {key: _ARGUMENT_CLASSES[arguments[key]] for key in _CLASS_ARGUMENTS if key in arguments}
+    classes = {key: find_class(_ARGUMENT_CLASSES[arguments[key]]) for key in _CLASS_ARGUMENTS if key in arguments}
     actions = _build_space(description["actions"], "actions", tensors)
     with torch.random.fork_rng(devices=[]):
-        policy: BasePolicy = _POLICIES[description["class"]](
-            spaces.Dict(observations), actions, lambda _: 0, **arguments
+        policy: BasePolicy = find_class(_POLICIES[description["class"]])(
+            spaces.Dict(observations), actions, lambda _: 0, **arguments | classes
         )
     policy.load_state_dict({key.removeprefix("policy/"): tensors[key] for key in tensors if key.startswith("policy/")})
     return policy
@@ -74,9 +81,9 @@ def as_json(value: Any, name: str) -> Any:
         ) from error
 
 
-def _name_of(given: type, known: dict[str, Any]) -> str:
+def _name_of(given: type, known: dict[str, str]) -> str:
     for name, candidate in known.items():
-        if candidate is given:
+        if candidate == _path(given):
             return name
     raise OrsaError(f"Cannot store the class {given.__name__} without pickling: use SB3's own save for this agent.")
 

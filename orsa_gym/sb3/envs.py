@@ -7,6 +7,7 @@ from typing import Any, Unpack, cast
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
@@ -45,13 +46,34 @@ class VecSlotObservation(VecEnvWrapper):
         return observations, rewards, ended, infos
 
 
-class _SlotEnv(VecSlotObservation):
+class _SpreadSeeds(VecEnvWrapper):
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         return self.venv.seed(None if seed is None else spread_seeds(seed, 1)[0])
 
+    def reset(self) -> VecEnvObs:
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        return self.venv.step_wait()
+
+
+class _SlotEnv(VecSlotObservation, _SpreadSeeds):
+    pass
+
+
+def make_plain_env(spec: EnvSpec, n_envs: int, arguments: dict[str, Any], seed: int | None = None) -> VecEnv:
+    """The episodes that `make_slot_env` would give, with the environment's own observations."""
+    check_integer("n_envs", n_envs, 1)
+    if is_room(spec):
+        envs = _SpreadSeeds(VecMonitor(NativeVecEnv(spec, n_envs, arguments)))
+    else:
+        envs = _SpreadSeeds(make_vec_env(partial(gym.make, spec), n_envs, env_kwargs=arguments))
+    envs.seed(seed)
+    return envs
+
 
 def make_slot_env(
-    env_id: str | Callable[..., gym.Env[Any, Any]],
+    env_id: str | EnvSpec | Callable[..., gym.Env[Any, Any]],
     n_envs: int = 1,
     seed: int | None = None,
     start_index: int = 0,
@@ -72,11 +94,13 @@ def make_slot_env(
     """
     check_integer("n_envs", n_envs, 1)
     model = obtain_model(model, options.get("device", "auto"))
-    spec = find_spec(env_id) if isinstance(env_id, str) else None
+    spec = None if callable(env_id) else find_spec(env_id)
     room = spec if spec and is_room(spec) else None
     if room:
         env_kwargs = {"render_mode": "rgb_array", **(env_kwargs or {})}
         env_id = partial(gym.make, room)  # unlike an id, a spec needs no registration in a spawned worker
+    elif isinstance(env_id, EnvSpec):
+        env_id = partial(gym.make, env_id)
 
     venv: VecEnv
     if room and not (wrapper_class or vec_env_cls or vec_env_kwargs or monitor_kwargs):
@@ -84,7 +108,7 @@ def make_slot_env(
         venv = VecMonitor(NativeVecEnv(room, n_envs, env_kwargs or {}), log)
     else:
         venv = make_vec_env(
-            env_id,
+            cast(Any, env_id),
             n_envs,
             seed,
             start_index,

@@ -15,7 +15,8 @@ from orsa_gym._errors import OrsaError
 from orsa_gym.models.layers import mlp
 
 _HEADS = 2
-_PLACE_SIZE = 8
+_PLACE_SIZE, _PASSAGE_SIZE = 8, 6
+_TYPICAL_COUNT = 4
 # A logit whose weight is exactly 0. A tiny weight would make denormal gradients, which are slow on Intel processors.
 _ABSENT = -1e3
 _LENGTH = 2.0  # metres that count as 1 in the network's inputs
@@ -27,8 +28,9 @@ class SlotExtractor(BaseFeaturesExtractor):
     """Lets the slots attend to each other, then pools the one that matches `goal` and, apart from it, the rest.
 
     The order and number of the slots do not matter, and a slot counts as much as its `presence`. Where slots have
-    positions and there is an `agent` (x, y, cosine and sine of the heading), places are seen from the agent. Other
-    keys are appended as they are. Images are left out, and so is `pose` when there is an `agent`.
+    positions and there is an `agent` (x, y, cosine and sine of the heading), places are seen from the agent, and so
+    is the matching slot's way to the origin. Other keys are appended as they are. Images are left out, and so is
+    `pose` when there is an `agent`.
 
     Args:
         width: The size of a slot's embedding.
@@ -50,9 +52,13 @@ class SlotExtractor(BaseFeaturesExtractor):
         super().__init__(observation_space, 2 * width + 1 + sum(get_flattened_obs_dim(keys[key]) for key in context))
 
         self._context_keys, self._from_agent, self._has_goal = context, positions and has_agent, "goal" in keys
-        self.embed = nn.Linear(slots.shape[1] - 3 * self._from_agent, width)
+        content_size = slots.shape[1] - 3 * self._from_agent
+        self.embed, self.contrast = nn.Linear(content_size, width), nn.Linear(content_size + 1, width, bias=False)
+        # No linear score picks out orange, which lies between red and yellow.
+        self.bend = nn.Sequential(nn.LayerNorm(width), mlp(width, 2 * width, width))
         # A place means one thing for the slot that is sought, and another for the slots that are in the way.
         self.place = mlp(_PLACE_SIZE, 2 * width, 2 * width) if self._from_agent else None
+        self.passage = mlp(_PASSAGE_SIZE, 2 * width, width, start_at_zero=True) if self._from_agent else None
         self.norm, self.query_key_value = nn.LayerNorm(width), nn.Linear(width, 3 * width)
         self.mix = mlp(width, width, start_at_zero=True)
         self.wanted = nn.Linear(get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1, width + 1, bias=False)
@@ -67,7 +73,9 @@ class SlotExtractor(BaseFeaturesExtractor):
         slots = torch.where(presence[..., None] > 0, slots, 0)
         log_presence = torch.where(presence > 0, presence.clamp(min=1e-9).log(), _ABSENT)
 
-        content = self.embed(_CONTENT_GAIN * slots[..., 3 * self._from_agent :])
+        numbers = slots[..., 3 * self._from_agent :]
+        content = self.embed(_CONTENT_GAIN * numbers) + self.contrast(_CONTENT_GAIN * _contrasts(numbers, presence))
+        content = content + self.bend(content)
         as_sought = as_other = torch.zeros_like(content)
         if self.place:
             as_sought, as_other = self.place(_seen_from(observations["agent"], slots)).chunk(2, -1)
@@ -80,6 +88,8 @@ class SlotExtractor(BaseFeaturesExtractor):
         weights, unseen = functional.pad(match, (0, 0, 0, 1)).softmax(1).split([slots.shape[1], 1], 1)
 
         value = self.value(content)
+        if self.passage:
+            as_sought = as_sought + self.passage(_towards_origin(observations["agent"], slots))
         sought = (weights * (as_sought + value)).sum(1)
         others = (presence[..., None] * (1 - weights) * functional.relu(as_other + value)).amax(1)
         context = (_CONTEXT_GAIN * observations[key].flatten(1) for key in self._context_keys)
@@ -99,3 +109,20 @@ def _seen_from(agent: Tensor, slots: Tensor) -> Tensor:
     distance = (offset.square().sum(-1, keepdim=True) + 1e-6).sqrt()
     bearing, closeness = offset / distance, 4 * torch.exp(-2 * distance)
     return torch.cat([bearing, offset, bearing * closeness, distance, closeness], -1)
+
+
+def _towards_origin(agent: Tensor, slots: Tensor) -> Tensor:
+    """Against each slot's line to the origin: the agent's heading and place, and the two distances: (B, K, 6)."""
+    place, (body, heading) = torch.complex(slots[..., 0], slots[..., 1]), agent.split(2, 1)
+    inwards = -place.sgn()
+    offset = (place - torch.complex(*body.split(1, 1))) * inwards.conj() / _LENGTH
+    turn, distance = inwards * torch.complex(*heading.split(1, 1)).conj(), offset.abs()
+    side = offset / (distance + 0.15)
+    return torch.stack([turn.real, turn.imag, side.real, side.imag, distance, place.abs() / _LENGTH], -1)
+
+
+def _contrasts(numbers: Tensor, presence: Tensor) -> Tensor:
+    """How far, up to 1, each of a slot's numbers is from the nearest like it in another slot. Then, how many others."""
+    others = presence[:, None, :, None] * (1 - torch.eye(presence.shape[1], device=presence.device))[..., None]
+    likeness = (others - (numbers[:, :, None] - numbers[:, None]).abs()).amax(2)
+    return torch.cat([others.amax(2) - likeness, others.sum(2) / _TYPICAL_COUNT], -1)

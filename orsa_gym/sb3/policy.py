@@ -1,5 +1,6 @@
 """The actor-critic policy for slots, and PPO settings that suit it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from stable_baselines3.common.policies import MultiInputActorCriticPolicy
@@ -8,9 +9,9 @@ from torch import nn
 from orsa_gym.sb3.extractor import SlotExtractor
 
 
-def _learning_rate(remaining: float) -> float:
-    """Level for half of a `learn` call, then falling."""
-    return 2.5e-3 * min(1, 2 * max(remaining, 0) + 0.05)
+def level_then_falling(rate: float) -> Callable[[float], float]:
+    """A learning rate that is level for half of a `learn` call."""
+    return lambda remaining: rate * min(1, 2 * max(remaining, 0) + 0.05)
 
 
 # For about 32 environments. SB3's default of 2,048 steps a rollout would give 200,000 steps only four updates.
@@ -21,7 +22,7 @@ PPO_KWARGS: dict[str, Any] = {
     "gamma": 0.99,
     "gae_lambda": 0.8,
     "ent_coef": 0.01,
-    "learning_rate": _learning_rate,
+    "learning_rate": level_then_falling(2.5e-3),
 }
 
 

@@ -41,7 +41,7 @@ def collect(
     """Record an environment, given as an id or an instance, into the new folder `out`, and open the result.
 
     Args:
-        policy: "views" or "explore" in a room; "random" anywhere; or an agent's folder or environment id.
+        policy: "views", "explore" or "scripted" in a room; "random" anywhere; or an agent's folder or environment id.
             By default "views" in a room and "random" elsewhere.
         split: "train" (the default) or "test", for a room given by its id.
         varied: Vary a room's objects, colours and light, move things, and disturb some images and poses.

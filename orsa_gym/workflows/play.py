@@ -1,20 +1,25 @@
-"""`play`: score and film a stored agent, on test scenes where the environment has them."""
+"""`play`: score and film a stored agent or a scripted solver, on test scenes where the environment has them."""
 
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import imageio.v3 as imageio
+import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
-from orsa_gym._envs import find_spec, is_room
+from orsa_gym._envs import find_spec, is_room, spread_seeds
 from orsa_gym._errors import OrsaError, check_integer
-from orsa_gym._files import PathLike, check_picture_path, write_atomically
+from orsa_gym._files import PathLike, check_picture_path
+from orsa_gym._gif import write_gif
 from orsa_gym._progress import progress_bar
 from orsa_gym.models.devices import Device
+from orsa_gym.models.loading import ModelSource
 from orsa_gym.models.seeding import seeded
 from orsa_gym.sb3.agents import Agent, load_agent
+from orsa_gym.workflows.policies import Actor, agent_actor, solver_actor
 
 _ENVS = 32
 _FILMED_EPISODES, _MOST_FRAMES, _HELD_FRAMES = 6, 400, 4
@@ -35,55 +40,106 @@ def play(
     video: PathLike | None = None,
     seed: int = 0,
     deterministic: bool = False,
+    scripted: bool = False,
+    room: Mapping[str, Any] | None = None,
+    model: ModelSource = None,
     device: Device = "auto",
     progress: bool = True,
 ) -> Score:
-    """`agent` is a folder, or an environment id for its shipped agent. `video` names a GIF of a few episodes."""
+    """`agent` is a folder, or an environment id for its shipped agent or, with `scripted`, its solver.
+
+    `video` names a GIF of a few episodes, and `room` replaces some of a room's arguments.
+    """
     check_integer("episodes", episodes, 1)
     check_integer("seed", seed, 0, 2**32 - 1)
     if video is not None:
         check_picture_path(Path(video), ".gif")
-    loaded = load_agent(agent, device)
-    arguments = {"split": "test"} if loaded.env_id and is_room(find_spec(loaded.env_id)) else {}
-    with seeded(seed):
-        endings = _play_episodes(loaded, arguments, episodes, seed, deterministic, progress)
+    player: _Scripted | _Trained
+    if not scripted:
+        player = _Trained(load_agent(agent, device, model=model), room or {}, deterministic)
+    elif model is None:
+        player = _Scripted(str(agent), room or {})
+    else:
+        raise OrsaError("A scripted solver needs no model: leave that out.")
+
+    # Every environment plays a set number of episodes, or short ones would count more often.
+    count, endings = min(episodes, _ENVS), []
+    with seeded(seed), progress_bar("Playing", progress) as report:
+        for info in player.play((episodes + np.arange(count)) // count, seed):
+            endings.append(info)
+            report(len(endings) / episodes, f"{len(endings)} episodes")
         if video is not None:
-            write_atomically(
-                Path(video), _film(loaded, arguments, min(episodes, _FILMED_EPISODES), seed, deterministic)
-            )
+            _film(player, min(episodes, _FILMED_EPISODES), seed, Path(video))
     successes = [info["is_success"] for info in endings if "is_success" in info]
     returns, lengths = (float(np.mean([info["episode"][key] for info in endings])) for key in "rl")
     return Score(len(endings), float(np.mean(successes)) if successes else None, returns, lengths)
 
 
-def _play_episodes(
-    agent: Agent, arguments: dict[str, Any], episodes: int, seed: int, deterministic: bool, show: bool
-) -> list[dict[str, Any]]:
-    """The last info of each episode. Every environment plays a set number, or short episodes would count more often."""
-    count, endings = min(episodes, _ENVS), []
-    remaining = (episodes + np.arange(count)) // count
-    with closing(agent.make_vec_env(count, seed, **arguments)) as envs, progress_bar("Playing", show) as report:
-        observations = envs.reset()
-        while remaining.any():
-            observations, _, ended, infos = envs.step(agent.predict(observations, deterministic=deterministic)[0])
-            counted = ended & (remaining > 0)
-            endings += [infos[row] for row in np.flatnonzero(counted)]
-            remaining -= counted
-            report(len(endings) / episodes, f"{len(endings)} episodes")
-    return endings
+class _Trained:
+    def __init__(self, agent: Agent, room: Mapping[str, Any], deterministic: bool) -> None:
+        if room and not agent._in_room:
+            raise OrsaError(f"{' and '.join(room)} can be set only for an agent of one of the rooms: leave that out.")
+        self._agent, self._deterministic = agent, deterministic
+        self._arguments = {"split": "test", **room} if agent._in_room else {}
+
+    def make_env(self, **arguments: Any) -> gym.Env[Any, Any]:
+        return self._agent.make_env(**self._arguments | arguments)
+
+    def new_actor(self, _: gym.Env[Any, Any]) -> Actor:
+        return agent_actor(self._agent, self._deterministic)
+
+    def play(self, shares: NDArray[np.int64], seed: int) -> Iterator[dict[str, Any]]:
+        """The last info of each episode, with `shares` episodes in each environment."""
+        with closing(self._agent.make_vec_env(len(shares), seed, **self._arguments)) as envs:
+            observations, state, ended = envs.reset(), None, None
+            while shares.any():
+                actions, state = self._agent.predict(observations, state, ended, self._deterministic)
+                observations, _, ended, infos = envs.step(actions)
+                counted = ended & (shares > 0)
+                yield from (infos[row] for row in np.flatnonzero(counted))
+                shares = shares - counted
 
 
-def _film(agent: Agent, arguments: dict[str, Any], episodes: int, seed: int, deterministic: bool) -> bytes:
+class _Scripted:
+    def __init__(self, env_id: str, room: Mapping[str, Any]) -> None:
+        self._spec, self._arguments = find_spec(env_id), {"split": "test", **room}
+        if not is_room(self._spec):
+            raise OrsaError(f"Only the rooms have a scripted solver, and {env_id} is not one.")
+
+    def make_env(self, **arguments: Any) -> gym.Env[Any, Any]:
+        return gym.make(self._spec, **self._arguments | arguments)
+
+    new_actor = staticmethod(solver_actor)
+
+    def play(self, shares: NDArray[np.int64], seed: int) -> Iterator[dict[str, Any]]:
+        """The episodes that an agent gets."""
+        with gym.wrappers.RecordEpisodeStatistics(self.make_env(observation="state")) as env:
+            for env_seed, episodes in enumerate(shares, spread_seeds(seed, 1)[0]):
+                for episode in range(episodes):
+                    *_, (info, _) = _steps(env, self, None if episode else env_seed)
+                    yield info
+
+
+def _steps(
+    env: gym.Env[Any, Any], player: _Trained | _Scripted, seed: int | None
+) -> Iterator[tuple[dict[str, Any], bool]]:
+    """One episode's infos, from the reset on, and whether each is at its start or end."""
+    observation, info = env.reset(seed=seed)
+    act, ended = player.new_actor(env), False
+    yield info, True
+    while not ended:
+        observation, _, *ends, info = env.step(act(observation))
+        yield info, (ended := any(ends))
+
+
+def _film(player: _Trained | _Scripted, episodes: int, seed: int, path: Path) -> None:
     frames: list[Any] = []
-    with agent.make_env(render_mode="rgb_array", **arguments) as env:
+    with player.make_env(render_mode="rgb_array") as env:
         for episode in range(episodes):
-            observation, ended = env.reset(seed=None if episode else seed)[0], False
-            frames += 2 * [env.render()]
-            if frames[-1] is None:
-                raise OrsaError(f"{agent.env_id} draws no pictures, so it cannot be filmed.")
-            while not ended and len(frames) < _MOST_FRAMES:
-                observation, _, *ends, _ = env.step(agent.predict(observation, deterministic=deterministic)[0])
-                ended = any(ends)
-                frames += (_HELD_FRAMES if ended else 1) * [env.render()]
-        milliseconds = 1000 / env.metadata.get("render_fps", 10)
-    return imageio.imwrite("<bytes>", frames, extension=".gif", duration=milliseconds, loop=0)
+            for _, held in _steps(env, player, None if episode else seed):
+                if (frame := env.render()) is None:
+                    raise OrsaError("This agent's environment draws no pictures, so it cannot be filmed.")
+                frames += (_HELD_FRAMES if held else 1) * [frame]
+                if len(frames) >= _MOST_FRAMES:
+                    break
+        write_gif(path, frames[:_MOST_FRAMES], 1000 / env.metadata.get("render_fps", 10))

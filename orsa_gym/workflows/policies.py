@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +14,12 @@ from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike
 from orsa_gym.room.env import RoomEnv
 from orsa_gym.room.scripted import Explorer, as_action
-from orsa_gym.room.variations import VARIED_OBJECTS, Variations, Varied
+from orsa_gym.room.settings import RoomSettings
+from orsa_gym.room.solver import Solver
+from orsa_gym.room.variations import MOST_VARIED_OBJECTS, Variations, Varied
+
+if TYPE_CHECKING:
+    from orsa_gym.sb3.agents import Agent
 
 _VIEWS, _MOST_TRIES, _MOST_SCENES = 10, 300, 10
 _LEAST_OBJECT_SHARE = 40 / 64**2  # 40 pixels at the default size
@@ -34,9 +39,12 @@ Actor = Callable[[dict[str, Any]], Any]
 def prepare_env(
     env: str | gym.Env[Any, Any], split: str | None, varied: bool, max_steps: int | None
 ) -> gym.Env[Any, Any]:
-    if isinstance(env, str) and is_room(find_spec(env)):
-        make = partial(gym.make, env, max_episode_steps=max_steps, ground_truth=True, split=split or "train")
-        return Varied(make(objects=VARIED_OBJECTS), Variations()) if varied else make()
+    if isinstance(env, str) and is_room(spec := find_spec(env)):
+        make = partial(gym.make, spec, max_episode_steps=max_steps, ground_truth=True, split=split or "train")
+        if not varied:
+            return make()
+        fewest = RoomSettings.from_arguments(spec.kwargs).make_task().fewest_objects
+        return Varied(make(objects=(fewest, max(fewest, MOST_VARIED_OBJECTS))), Variations())
     if split is not None or varied:
         raise OrsaError(f"{'varied' if varied else 'split'} works only with the id of one of the rooms: leave it out.")
     if isinstance(env, str):
@@ -52,12 +60,14 @@ def make_recorder(env: gym.Env[Any, Any], policy: PathLike | None, seed: int) ->
         actions = copy.deepcopy(env.action_space)
         actions.seed(seed)
         return name, partial(_roll_out, env, lambda: lambda _: actions.sample())
-    if name not in ("views", "explore"):
+    if name not in ("views", "explore", "scripted"):
         return name, _agent_recorder(env, name, seed)
     if room is None:
         raise OrsaError(f"The policy {name!r} needs one of orsa-gym's rooms: use 'random' or an agent.")
     if name == "explore":
         return name, partial(_roll_out, env, partial(_explorer, room, np.random.default_rng(seed)))
+    if name == "scripted":
+        return name, partial(_roll_out, env, partial(solver_actor, room))
     if _changes_observations(env):
         raise OrsaError("The policy 'views' would bypass this room's observation wrappers: use 'explore' or 'random'.")
     return name, partial(_random_views, env)
@@ -91,25 +101,39 @@ def _explorer(room: RoomEnv, rng: np.random.Generator) -> Actor:
     return lambda observation: as_action(explorer.act(room.scene, observation["agent"]), continuous)
 
 
+def solver_actor(env: gym.Env[Any, Any]) -> Actor:
+    room = cast(RoomEnv, env.unwrapped)
+    solver, continuous = Solver(room), isinstance(room.action_space, gym.spaces.Box)
+    return lambda _: as_action(solver.act(), continuous)
+
+
+def agent_actor(agent: "Agent", deterministic: bool = False) -> Actor:
+    keys, state = cast(gym.spaces.Dict, agent.policy.observation_space).keys(), None
+
+    def act(observation: dict[str, Any]) -> Any:
+        nonlocal state
+        action, state = agent.predict({key: observation[key] for key in keys}, state, deterministic=deterministic)
+        return action
+
+    return act
+
+
 def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
     # Only an agent needs torch, which takes seconds to import.
     from orsa_gym.models.seeding import seeded
     from orsa_gym.sb3.agents import load_agent, shipped_agents
 
     if name not in shipped_agents() and not Path(name).exists():
-        raise OrsaError(f"Unknown policy {name!r}: use 'views', 'explore', 'random', or an agent's folder or env id.")
+        raise OrsaError(f"Unknown policy {name!r}: use views, explore, scripted, random, or an agent's folder or id.")
     agent, rng = load_agent(name), np.random.default_rng(seed)
     keys = agent.policy.observation_space.keys()  # type: ignore[attr-defined]
     wrapped = agent.wrap(env, keep_image=True)
     if agent.policy.action_space != env.action_space or not keys <= wrapped.observation_space.keys():  # type: ignore[attr-defined]
         raise OrsaError(f"The agent {name!r} was trained on other observations or actions than this environment has.")
 
-    def act(observation: dict[str, Any]) -> Any:
-        return agent.predict({key: observation[key] for key in keys})[0]
-
     def record(env_seed: int | None) -> list[Frame]:
         with seeded(int(rng.integers(2**32))):
-            return _roll_out(wrapped, lambda: act, env_seed)
+            return _roll_out(wrapped, partial(agent_actor, agent), env_seed)
 
     return record
 

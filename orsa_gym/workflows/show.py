@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
-import imageio.v3 as imageio
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from orsa_gym._envs import find_spec, is_room, spread_seeds
 from orsa_gym._errors import check_integer
-from orsa_gym._files import PathLike, check_picture_path, write_atomically
+from orsa_gym._files import PathLike, check_picture_path
+from orsa_gym._gif import write_gif
 from orsa_gym._progress import progress_bar
 from orsa_gym.camera import Camera
 from orsa_gym.metrics.tracking import PRESENT
@@ -62,7 +62,7 @@ def show(
             pictures.append(_picture(loaded, memory.slots, image, pose, camera, frame))
             report(len(pictures) / len(frames), f"{len(pictures)} frames")
     durations = (len(pictures) - 1) * [_FRAME_MILLISECONDS] + [_LAST_FRAME_MILLISECONDS]
-    write_atomically(Path(out), imageio.imwrite("<bytes>", pictures, extension=".gif", duration=durations, loop=0))
+    write_gif(Path(out), pictures, durations)
 
 
 class _SeenFromAbove(gym.Wrapper[Any, Any, Any, Any]):

@@ -1,31 +1,32 @@
-"""`train`: PPO on slots, from an environment id to a stored agent."""
+"""`train`: from an environment id to a stored agent."""
 
-import csv
-import io
+import math
 import time
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from stable_baselines3 import PPO
-from stable_baselines3.common.callbacks import BaseCallback
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import VecEnv
 
-from orsa_gym._errors import check_integer
-from orsa_gym._files import PathLike, check_vacant, write_atomically
+from orsa_gym._envs import find_spec, is_room, spread_seeds
+from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym._files import PathLike, check_vacant, is_vacant, reading
 from orsa_gym._progress import progress_bar
+from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device, resolve_device
-from orsa_gym.models.loading import ModelSource
-from orsa_gym.sb3.agents import write_agent
-from orsa_gym.sb3.envs import make_slot_env
-from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy
+from orsa_gym.models.loading import ModelSource, model_hash, obtain_model
+from orsa_gym.sb3.agents import load_agent, write_agent
+from orsa_gym.sb3.envs import make_plain_env, make_slot_env
+from orsa_gym.sb3.progress import Curve, Row, restore_checkpoint, take_checkpoint
+from orsa_gym.sb3.recipes import OBSERVATIONS, RECIPES
+from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
 
-_RECENT_EPISODES = 500
-# Twice the envs that PPO_KWARGS is for, with half the steps: the encoder is faster on larger batches.
-_ENVS = 64
-_SETTINGS: dict[str, Any] = {**PPO_KWARGS, "n_steps": 16}
+_SECONDS_PER_CHECKPOINT = 60
 
 
 @dataclass(frozen=True)
@@ -35,59 +36,135 @@ class Training:
     success_rate: float | None  # over the last 500 training episodes, if the environment reports success
 
 
-class _Curve(BaseCallback):
-    """One row after each rollout: steps, seconds, and the mean success and return of recent episodes."""
+@dataclass(frozen=True)
+class _Run:
+    """The settings that a resumed run keeps, but for a new number of steps."""
 
-    def __init__(self, steps: int, report: Callable[[float, str], None]) -> None:
-        super().__init__()
-        self.rows: list[tuple[int, float, float | None, float | None]] = []
-        self._steps, self._report, self._began = steps, report, time.monotonic()
-        self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
-        self._returns: deque[float] = deque(maxlen=_RECENT_EPISODES)
+    env_id: str
+    algorithm: str = "ppo"
+    observation: str = "slots"
+    continuous: bool = False
+    learning_rate: float | None = None
+    encoder: str | None = None  # its hash
+    seed: int = 0
+    steps: int = 300_000
 
-    def _on_step(self) -> bool:
-        for info in self.locals["infos"]:
-            if "episode" in info:
-                self._returns.append(float(info["episode"]["r"]))
-                self._successes += [info["is_success"]] if "is_success" in info else []
-        return True
+    def __post_init__(self) -> None:
+        check_choice("algorithm", self.algorithm, RECIPES)
+        check_choice("observation", self.observation, OBSERVATIONS)
+        check_integer("steps", self.steps, 1)
+        check_integer("seed", self.seed, 0, 2**32 - 1)
+        if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
+            raise OrsaError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
+        if self.encoder and not self.encoded:
+            raise OrsaError(f"The observation {self.observation!r} needs no model: leave that out.")
 
-    def _on_rollout_end(self) -> None:
-        success, reward = (round(float(np.mean(x)), 3) if x else None for x in (self._successes, self._returns))
-        self.rows.append((self.num_timesteps, round(time.monotonic() - self._began, 1), success, reward))
-        self._report(self.num_timesteps / self._steps, f"{self.num_timesteps:,} steps, success {success}")
-
-    def write(self, path: Path) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(
-            [("steps", "seconds", "success_rate", "mean_return"), *self.rows]
-        )
-        write_atomically(path, text.getvalue().encode())
+    @property
+    def encoded(self) -> bool:
+        return self.observation.startswith("slots")
 
 
 def train(
     env_id: str,
     out: PathLike,
     *,
+    algorithm: str | None = None,
+    observation: str | None = None,
+    continuous: bool = False,
+    learning_rate: float | None = None,
     model: ModelSource = None,
-    steps: int,
-    seed: int = 0,
+    steps: int | None = None,
+    seed: int | None = None,
+    resume: bool = False,
     device: Device = "auto",
     progress: bool = True,
 ) -> Training:
-    """Train for `steps`, rounded up to whole rollouts, and store the agent and `curve.csv` in the new folder `out`."""
-    out = Path(out)
-    check_integer("steps", steps, 1)
-    check_integer("seed", seed, 0, 2**32 - 1)
-    check_vacant(out)
-    envs = make_slot_env(env_id, _ENVS, model=model, device=device)
-    try:
-        algorithm = PPO(SlotPolicy, envs, seed=seed, device=resolve_device(device), **_SETTINGS)
-        with progress_bar("Training", progress) as report:
-            curve = _Curve(steps, report)
-            algorithm.learn(steps, curve)
-        write_agent(algorithm, out)
-        curve.write(out / "curve.csv")
-    finally:
+    """Train for `steps` in all, rounded up to whole rollouts, and keep the agent and its curves in the folder `out`."""
+    out, target, spec = Path(out), resolve_device(device), find_spec(env_id)
+    encoder = None if model is None else obtain_model(model, target)
+    named = {"algorithm": algorithm, "observation": observation, "learning_rate": learning_rate, "steps": steps}
+    named |= {"continuous": continuous or None, "encoder": _hash(encoder), "seed": seed}
+    given: dict[str, Any] = {"env_id": spec.id} | {name: value for name, value in named.items() if value is not None}
+
+    checkpoint = Checkpoint.read(out) if resume and not is_vacant(out) else None
+    run, rows = _reopen(checkpoint, given, out) if checkpoint else (_begin(spec, given, out), [])
+    if run.encoded and encoder is None:
+        encoder = load_agent(out, target).model if checkpoint else obtain_model(None, target)
+    recipe, pixels = RECIPES[run.algorithm], run.observation == "pixels"
+    rate = run.learning_rate or recipe.learning_rate(pixels)
+    run = replace(run, encoder=_hash(encoder), learning_rate=rate)
+    with closing(_make_envs(spec, run, encoder)) as envs:
+        # A resumed run must not play the first episodes again.
+        episodes_seed = spread_seeds(run.seed + rows[-1][0], 1)[0] if rows else run.seed
+        learner = recipe.build(envs, pixels, rate, episodes_seed, target)
+        learner.seed = run.seed
+        if checkpoint:
+            with reading(out / CHECKPOINT, RuntimeError):
+                restore_checkpoint(learner, checkpoint)
+        if learner.num_timesteps < run.steps:
+            _learn(learner, run, rows, out, progress)
+    return Training(*rows[-1][:3])
+
+
+def _hash(encoder: SlotModel | None) -> str | None:
+    return model_hash(encoder) if encoder else None
+
+
+def _begin(spec: EnvSpec, given: dict[str, Any], out: Path) -> _Run:
+    run = _Run(**given)
+    check_vacant(out, "resume that run, or choose another folder" if (out / CHECKPOINT).exists() else "choose another")
+    if not is_room(spec) and (run.continuous or run.observation == "state"):
+        raise OrsaError(f"{'continuous' if run.continuous else 'state'} works only with the rooms: leave it out.")
+    return replace(run, continuous=True) if run.algorithm == "sac" and is_room(spec) else run
+
+
+def _reopen(checkpoint: Checkpoint, given: dict[str, Any], out: Path) -> tuple[_Run, list[Row]]:
+    with reading(out / CHECKPOINT):
+        run, rows = _Run(**checkpoint.notes["run"]), checkpoint.notes["curve"]
+    for name in sorted(given.keys() - {"steps"}):
+        if given[name] != getattr(run, name):
+            raise OrsaError(f"The run in {out} began with another {name}: give the same, or choose another folder.")
+    return replace(run, **given), rows
+
+
+def _make_envs(spec: EnvSpec, run: _Run, encoder: SlotModel | None) -> VecEnv:
+    arguments: dict[str, Any] = {"continuous": True} if run.continuous else {}
+    count = RECIPES[run.algorithm].envs
+    envs: VecEnv
+    if encoder:
+        envs = make_slot_env(spec, count, env_kwargs=arguments, model=encoder, memory=run.observation == "slots")
+    else:
+        envs = make_plain_env(spec, count, arguments | ({"observation": "state"} if run.observation == "state" else {}))
+    needed = {"dqn": spaces.Discrete, "sac": spaces.Box}.get(run.algorithm, spaces.Space)
+    if not isinstance(envs.observation_space, spaces.Dict):
         envs.close()
-    return Training(*curve.rows[-1][:3])
+        raise OrsaError(f"The observation space must be a Dict, not {envs.observation_space}.")
+    if not isinstance(envs.action_space, needed):
+        envs.close()
+        raise OrsaError(f"{run.algorithm} needs {needed.__name__} actions, and these are {envs.action_space}.")
+    return envs
+
+
+def _learn(learner: BaseAlgorithm, run: _Run, rows: list[Row], out: Path, show: bool) -> None:
+    saved_at = 0.0
+
+    def save() -> None:
+        nonlocal saved_at
+        write_agent(learner, out)
+        take_checkpoint(learner, {"run": asdict(run), "curve": rows}).write(out)
+        curve.write(out / "curve.csv")
+        saved_at = time.monotonic()
+
+    def between_updates() -> None:
+        if rows:
+            report(rows[-1][0] / run.steps, f"{rows[-1][0]:,} steps, success {rows[-1][2]}")
+        if time.monotonic() - saved_at >= _SECONDS_PER_CHECKPOINT:
+            save()
+
+    curve = Curve(rows, between_updates)
+    save()
+    learner.set_logger(configure(str(out / "tensorboard"), ["tensorboard"]))
+    with closing(learner.logger), progress_bar("Training", show) as report:
+        interval = RECIPES[run.algorithm].log_interval
+        learner.learn(run.steps - learner.num_timesteps, curve, interval, reset_num_timesteps=False)
+    save()

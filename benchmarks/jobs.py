@@ -91,7 +91,7 @@ def pretrain(preset: str, precision: str, device: str = "cpu", sharing: str = ""
     time.sleep(6 if sharing == "processes" else 0)  # for the helper to start
 
     def job() -> int:
-        trainer.step(1e-6)
+        trainer.step(0.9999)  # at a rate that barely moves the weights
         return recipe.batch_size
 
     return job

@@ -122,7 +122,7 @@ def main(setting: Setting, only: str = "") -> None:
     for name, change in CHANGES.items():
         if only in name:
             f = score(change, setting)
-            pictures = f"{f.miou_observed:.3f} | {f.miou_query:.3f} | {1e4 * f.mse_query:.0f}"
+            pictures = f"{f.miou_observed:.3f} | {f.miou_query:.3f} | {1e4 * (f.mse_query or np.nan):.0f}"
             print(f"| {name} | {pictures} | {f.located:.1%} | {f.counted:.1%} |")
 
 

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import tyro
 from torch import Tensor
@@ -35,9 +36,8 @@ def main(data: Path, model: str | None = None) -> None:
 
     def report(name: str) -> None:
         f = orsa_gym.evaluate(loaded, data, progress=False)
-        print(
-            f"| {name} | {f.miou_observed:.3f} | {f.miou_query:.3f} | {1e4 * f.mse_query:.1f} | {f.probe_shape:.1%} |"
-        )
+        masks, error = f"{f.miou_observed:.3f} | {f.miou_query:.3f}", 1e4 * (f.mse_query or np.nan)
+        print(f"| {name} | {masks} | {error:.1f} | {f.probe_shape:.1%} |")
 
     print("| Transformer | mIoU observed | mIoU queried | MSE queried | Shape probe |\n|---|---|---|---|---|")
     report("Whole")

@@ -9,7 +9,7 @@ from benchmarks.memory import move_and_show
 from benchmarks.robustness import CHANGES, score
 from benchmarks.scenes import Setting, Watched
 from orsa_gym.metrics.tracking import NEAR
-from orsa_gym.models.orsa.geo.slots import ALBEDO
+from orsa_gym.models.orsa.geo.slots import ALBEDO, OBJECTNESS
 from orsa_gym.room.rearranging import remove
 
 
@@ -39,7 +39,19 @@ def test_a_slot_follows_an_object_that_is_moved(watched):
     found, left_behind, in_own_slot = move_and_show(watched, "last")
     assert np.mean(found & ~left_behind) > 0.8
     assert in_own_slot.mean() > 0.75
-    assert np.ptp(watched.slots[watched.present][:, ALBEDO], axis=1).min() > 0.1, "no slot may hide by turning grey"
+
+
+def test_a_slot_cannot_escape_doubt_by_turning_grey_within_the_view(watched):
+    calls = []
+    watched.model.absence.register_forward_hook(lambda _, given, judged: calls.append((given, judged)))
+    for room in watched.rooms:
+        room.rearrange(remove(room.scene, 0))
+    watched.observe([room.random_view() for room in watched.rooms])
+    (objects, *rest), judged = calls[0]
+    grey = objects.clone()
+    grey[..., ALBEDO] = 0.5
+    assert (judged - objects)[..., OBJECTNESS].min() < -0.5
+    assert watched.model.absence(grey, *rest)[..., OBJECTNESS].equal(judged[..., OBJECTNESS])
 
 
 def test_a_slot_is_freed_when_its_object_is_seen_to_be_gone(watched):

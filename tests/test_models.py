@@ -11,9 +11,8 @@ from scipy.spatial.transform import Rotation
 
 import orsa_gym
 from benchmarks.conventions import OTHER_CAMERA, in_other_world
-from orsa_gym import Batch, Camera, OrsaError
+from orsa_gym import Camera, OrsaError
 from orsa_gym.models.frame import SceneFrame
-from orsa_gym.models.orsa.algorithm import view_weights
 from orsa_gym.models.presets import PRESETS, new_model
 from tests.support import contents, stacked
 
@@ -21,7 +20,9 @@ from tests.support import contents, stacked
 @pytest.fixture(params=PRESETS)
 def untrained(request):
     torch.manual_seed(0)
-    model = new_model(request.param, camera=Camera(60), width=16, frame=SceneFrame((0.1, 0.2, 0), 1.2))
+    model = new_model(
+        request.param, camera=Camera(60), width=16, image_size=(64, 64), frame=SceneFrame((0.1, 0.2, 0), 1.2)
+    )
     with torch.no_grad():  # layers that start at zero would hide what lies before them
         for weight in model.parameters():
             weight += 0.02 * torch.randn_like(weight)
@@ -31,22 +32,6 @@ def untrained(request):
 @pytest.fixture
 def scenes(views):
     return stacked(views, "images", 2), stacked(views, "poses", 2)
-
-
-def test_view_weights_follow_equations_13_and_15():
-    assert view_weights(3, 2).tolist() == pytest.approx([3 / 6, 2 / 6, 1 / 6, 1 / 2, 1 / 2])
-
-
-def test_the_papers_loss_is_its_weighted_mse_of_observe_and_decode(scenes):
-    model = new_model("orsa-t", camera=Camera(60), width=16)
-    images, poses = (array[:, :3] for array in scenes)
-    first = model.observe(images[:, 0], poses[:, 0])
-    second = model.observe(images[:, 1], poses[:, 1], first)
-    errors = [
-        (model.decode(memory.slots, poses[:, view]).rgb - torch.tensor(images[:, view]) / 255).square().mean().item()
-        for view, memory in enumerate([first, second, second])
-    ]
-    assert model.loss(Batch(images, poses, 2)).item() == pytest.approx(np.dot(errors, [2 / 3, 1 / 3, 1]), rel=1e-4)
 
 
 def test_the_loss_reaches_every_weight(untrained, views):
@@ -77,6 +62,14 @@ def test_reset_forgets_only_the_marked_rows(untrained, scenes):
     assert not torch.allclose(fresh, kept, atol=1e-3)
 
 
+def test_a_scenes_slots_need_no_gradients_and_ignore_the_rest_of_the_batch(untrained, scenes):
+    images, poses = (array[:, 0] for array in scenes)
+    with torch.inference_mode():
+        alone = untrained.observe(images[1:], poses[1:]).slots
+    assert (untrained.observe(images, poses).slots[1:] - alone).abs().mean() < 1e-3
+    assert [name for name, weight in untrained.named_parameters() if weight.grad is not None] == []
+
+
 def test_a_quaternion_and_its_negative_give_the_same_slots(untrained, scenes):
     images, poses = (array[:, 0] for array in scenes)
     flipped = torch.tensor(poses) * torch.tensor([1, 1, 1, -1, -1, -1, -1])
@@ -85,7 +78,12 @@ def test_a_quaternion_and_its_negative_give_the_same_slots(untrained, scenes):
 
 def test_decode_gives_pictures_and_masks_at_any_size(untrained, scenes):
     images, poses = (array[:, 0] for array in scenes)
-    views = untrained.decode(untrained.observe(images, poses).slots, poses, size=(20, 30))
+    slots = untrained.observe(images, poses).slots
+    views = (
+        untrained.decode(slots, poses, (20, 30))
+        if untrained.needs_poses
+        else untrained.draw(slots, poses[:, :4], (20, 30))
+    )
     assert (views.rgb.shape, views.masks.shape) == ((2, 20, 30, 3), (2, 7, 20, 30))
     assert 0 <= views.rgb.min() < views.rgb.max() <= 1
     torch.testing.assert_close(views.masks.sum(1), torch.ones(2, 20, 30))

@@ -41,8 +41,7 @@ def test_a_short_run_beats_the_mean_image_and_logs_its_loss(views, tmp_path):
 def test_every_preset_trains_on_small_oblong_images(views, tmp_path, preset):
     data = rewrite(views, tmp_path / "data", views.camera, images=lambda images: images[:, 8:56:6, :48:4])
     pretrain(data, tmp_path / "model", preset=preset, steps=1)
-    assert orsa_gym.evaluate(tmp_path / "model", data, progress=False).mse_query < 0.3
-    assert (orsa_gym.load_model(tmp_path / "model").refiner is not None) == preset.startswith("orsa-t")
+    assert orsa_gym.evaluate(tmp_path / "model", data, progress=False).mse_observed < 0.4
 
 
 def test_ground_truth_never_reaches_the_weights(walks, tmp_path):
@@ -54,10 +53,10 @@ def test_ground_truth_never_reaches_the_weights(walks, tmp_path):
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(views, walks, tmp_path, monkeypatch):
     unbroken, step = pretrain([views, walks], tmp_path / "unbroken", steps=12), Trainer.step
 
-    def interrupted(trainer, rate):
+    def interrupted(trainer, progress):
         if trainer.steps == 5:
             raise KeyboardInterrupt
-        return step(trainer, rate)
+        return step(trainer, progress)
 
     with monkeypatch.context() as patch:
         patch.setattr(loop, "_SECONDS_PER_CHECKPOINT", 0)

@@ -5,7 +5,9 @@ Each imports its job when it runs, so that `--help` does not wait for torch.
 
 import json as json_module
 import os
+import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +102,7 @@ def pretrain(
     Args:
         data: One or more dataset folders.
         out: A new folder for the model, its checkpoint and its TensorBoard curves.
-        preset: orsa-t-geo (the default), orsa-geo, orsa-t or orsa.
+        preset: orsa-t-geo (the default), or another of docs/papers.md, such as orsa-t, mulmon or lorm-small.
         minutes: Stop after this much training time.
         steps: Stop after this many steps. With no budget, the preset's own number.
         seed: Seeds the weights and the batches; 0 by default.
@@ -125,18 +127,29 @@ def pretrain(
         print(f"Trained {model.config.preset} for {model.made_with['spent']['steps']:,} steps. The model is in {out}")
 
 
-def evaluate(model: str, data: Path, /, *, sheet: Path | None = None, json: bool = False, device: str = "auto") -> None:
+def evaluate(
+    model: str,
+    data: Path,
+    /,
+    *,
+    num_slots: int | None = None,
+    sheet: Path | None = None,
+    json: bool = False,
+    device: str = "auto",
+) -> None:
     """Score a model on 5 observed and 5 queried views of each scene, and draw a sheet of its work.
 
     Args:
         model: A shipped name or a folder.
         data: A dataset folder.
+        num_slots: By default the number that the model was trained with.
         sheet: Where to write the PNG; by default runs/MODEL-on-DATA.png.
         json: Print the figures as JSON.
         device: auto, cpu, cuda or cuda:N.
     """
     sheet = sheet or Path("runs", f"{Path(model).resolve().name}-on-{data.resolve().name}.png")
-    _print({**asdict(orsa_gym.evaluate(model, data, sheet=sheet, device=device)), "sheet": str(sheet)}, json)
+    figures = orsa_gym.evaluate(model, data, num_slots=num_slots, sheet=sheet, device=device)
+    _print({**asdict(figures), "sheet": str(sheet)}, json)
 
 
 def show(
@@ -160,7 +173,7 @@ def show(
         env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
         out: Where to write the GIF; by default runs/MODEL-in-ENV.gif.
         steps: The episode's time limit, up to 1,000.
-        policy: explore (the default in a room), views, scripted, random (the default elsewhere), or an agent.
+        policy: As in collect, but the default in a room is explore, or views for a LORM.
         seed: Seeds the scene and the policy.
         varied: As in collect; rooms only.
         image_key: The observation's key for the image.
@@ -173,6 +186,40 @@ def show(
     keys: dict[str, Any] = {"image_key": image_key, "pose_key": pose_key}
     show(model, env_id, out, steps=steps, policy=policy, seed=seed, varied=varied, device=device, **keys)
     print(f"Watch it: {out}")
+
+
+def reproduce(
+    *,
+    out: Path = Path("runs/reproduce"),
+    protocols: tuple[str, ...] = ("partial", "full", "lorm"),
+    presets: tuple[str, ...] = (),
+    seeds: tuple[int, ...] = (42, 43, 44, 45, 46),
+    minutes: float | None = None,
+    steps: int | None = None,
+    scenes: int | None = None,
+    estimate: bool = False,
+    device: str = "auto",
+) -> None:
+    """Run the papers' experiments, and print tables beside the published figures. Run it again to go on.
+
+    Args:
+        out: A folder for the data, the models and results.md.
+        protocols: partial and full are ORSA-T's, and lorm is LORM's.
+        presets: Models in place of each paper's own.
+        seeds: One run of each model for each.
+        minutes: A time budget for each run. With no budget, the published schedules take GPU-days.
+        steps: A budget of steps for each run.
+        scenes: At most so many scenes in a dataset, for a trial.
+        estimate: Only say how long it would take.
+        device: auto, cpu or cuda.
+    """
+    from orsa_gym.workflows import reproduce
+
+    study = reproduce.Study(protocols, presets, seeds, minutes, steps, scenes)
+    if estimate:
+        print(reproduce.estimate(study, device))
+    else:
+        print(reproduce.reproduce(out, study, device=device, say=partial(print, file=sys.stderr)))
 
 
 def train(

@@ -14,6 +14,7 @@ _COMMANDS = (
     commands.pretrain,
     commands.evaluate,
     commands.show,
+    commands.reproduce,
     commands.train,
     commands.play,
 )

@@ -5,19 +5,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor, nn
+from torch.nn import functional
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike
 from orsa_gym.camera import Camera, check_poses
 from orsa_gym.models.devices import keep_freed_memory, upload
 from orsa_gym.models.frame import SceneFrame, Viewpoints
-from orsa_gym.models.repeats import FINGERPRINT_SIZE, fingerprint, is_repeat
 from orsa_gym.models.weights import check_replaceable, write_weights
 
 Array = Tensor | NDArray[Any]
@@ -34,7 +34,7 @@ class Memory(NamedTuple):
     slots: Tensor  # (B, K, D)
     history: Tensor  # (B, W, K, D), the latest slot sets in the scene frame, oldest first
     filled: Tensor  # (B,), how many of them come from views
-    last_view: Tensor  # (B, F), a fingerprint of the latest view that counted
+    recent: Tensor  # (B, F), whatever the model keeps of the latest views themselves
 
     def detach(self) -> "Memory":
         """The same memory, cut from the autograd graph."""
@@ -53,20 +53,32 @@ class Batch(NamedTuple):
     """V views of each of B scenes. The first `observed` are shown, by default half, and the rest are queried."""
 
     images: Array  # uint8 (B, V, H, W, 3)
-    poses: Array  # (B, V, 7)
+    poses: Array | None = None  # (B, V, 7)
     observed: int | None = None
     memory: Memory | None = None
+    progress: float = 1.0  # the share of training that is done, for a loss with a schedule
+
+
+class Lesson(NamedTuple):
+    """A checked batch."""
+
+    pixels: Tensor  # (B, V, H, W, 3) in 0..1
+    viewpoints: Viewpoints  # B * V
+    observed: int
+    before: Memory
+    progress: float
+    rng: Generator | None
 
 
 @dataclass(frozen=True)
 class ModelConfig:
     preset: str
-    camera: Camera
+    camera: Camera | None = None
     image_size: tuple[int, int] = (64, 64)
     frame: SceneFrame = field(default_factory=SceneFrame)
     num_slots: int = 7
     slot_size: int = 64
-    window: int = 4  # earlier slot sets that the transformer reads
+    window: int = 4  # slot sets in the memory's history
     transformer: bool = True
     width: int = 48  # channels of the image encoder
 
@@ -81,7 +93,7 @@ class ModelConfig:
     @classmethod
     def from_json(cls, entries: dict[str, Any]) -> "ModelConfig":
         height, width = entries["image_size"]
-        parsed = {"camera": Camera(**entries["camera"]), "frame": SceneFrame(**entries["frame"])}
+        parsed = {"camera": entries["camera"] and Camera(**entries["camera"]), "frame": SceneFrame(**entries["frame"])}
         return cls(**{**entries, **parsed, "image_size": (height, width)})
 
 
@@ -91,20 +103,23 @@ class SlotModel(nn.Module, ABC):
     Attributes:
         made_with: The settings, seed and versions of its training.
         has_positions: Whether a slot is a position, then numbers in -1..1.
-        ignores_repeats: Whether `observe` leaves the memory alone when a view repeats the one before it.
+        needs_poses: If not, the model ignores poses and cannot draw from one.
+        starts_are_learned: Whether each slot has a start of its own, so that no slot can be added after training.
+        recent_size: The length of `Memory.recent`.
     """
 
-    has_positions: bool
-    ignores_repeats: bool
+    has_positions, needs_poses, starts_are_learned, recent_size = False, True, False, 0
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        if self.needs_poses and config.camera is None:
+            raise OrsaError(f"{config.preset} needs a camera.")
         keep_freed_memory()
         self.config = config
         self.made_with: dict[str, Any] = {}
 
     @property
-    def camera(self) -> Camera:
+    def camera(self) -> Camera | None:
         """The camera of the training data, assumed wherever no other is given."""
         return self.config.camera
 
@@ -116,17 +131,22 @@ class SlotModel(nn.Module, ABC):
         """The memory of scenes not yet seen. Pass it to `observe` to use another number of slots."""
         num_slots = self.config.num_slots if num_slots is None else num_slots
         check_integer("num_slots", num_slots, 2, MAX_SLOTS)
+        if self.starts_are_learned and num_slots > self.config.num_slots:
+            raise OrsaError(
+                f"{self.config.preset} learns a start for each of its {self.config.num_slots} slots: "
+                f"num_slots cannot be {num_slots}."
+            )
         history = self._initial_slots(num_slots).expand(batch_size, self.config.window, -1, -1)
-        filled, last_view = (
+        filled, recent = (
             history.new_zeros(batch_size, dtype=torch.long),
-            history.new_zeros(batch_size, FINGERPRINT_SIZE),
+            history.new_zeros(batch_size, self.recent_size),
         )
-        return self._memory(history, filled, last_view, self.camera)
+        return self._with_slots(Memory(history[:, -1], history, filled, recent), None)
 
     def observe(
         self,
         images: Array,
-        poses: Array,
+        poses: Array | None = None,
         memory: Memory | None = None,
         reset: Array | None = None,
         *,
@@ -150,17 +170,11 @@ class SlotModel(nn.Module, ABC):
         self, slots: Array, poses: Array, size: int | tuple[int, int] | None = None, *, camera: Camera | None = None
     ) -> Views:
         """Draw slots (B, K, D) from poses (B, 7), at a side or a (height, width); by default the training size."""
-        slots = self._tensor(slots).float()
-        if slots.ndim != 3 or slots.shape[2] != self.config.slot_size:
-            raise OrsaError(f"slots must have shape (B, K, {self.config.slot_size}), not {tuple(slots.shape)}.")
-        height, width = np.broadcast_to(self.config.image_size if size is None else size, 2).tolist()
-        for side in (height, width):
-            check_integer("size", side, 1, MAX_IMAGE_SIDE)
+        slots, (height, width) = self._slots(slots), self._size(size)
         viewpoints = self._viewpoints(poses, slots.shape[:1], camera)
         if self.has_positions:
             slots = torch.cat([self.config.frame.to_scene(slots[..., :3], viewpoints.camera), slots[..., 3:]], -1)
-        rgb, masks = self._decode(slots, viewpoints, height, width)
-        return Views(rgb.clamp(0, 1), masks)
+        return self._finished(self._decode(slots, viewpoints, height, width), height, width)
 
     def presence(self, slots: Array) -> Tensor:
         """For slots (..., K, D), how surely (..., K) each holds an object, in 0..1."""
@@ -174,14 +188,14 @@ class SlotModel(nn.Module, ABC):
         self, batch: Batch, camera: Camera | None = None, rng: Generator | None = None
     ) -> tuple[Tensor, Memory]:
         """The loss, and the memory after the observed views."""
-        pixels = _to_unit_range(self._images(batch.images, "B", "V"))
+        pixels = to_unit_range(self._images(batch.images, "B", "V"))
         scenes, views = pixels.shape[:2]
         observed = (views + 1) // 2 if batch.observed is None else batch.observed
         check_integer("observed", observed, 1, views)
         viewpoints = self._viewpoints(batch.poses, (scenes, views), camera)
-        before = self._recall(batch.memory, scenes, None)
-        loss, history, filled = self._loss(pixels, viewpoints, observed, before, rng)
-        return loss, self._memory(history, filled, torch.zeros_like(before.last_view), viewpoints.camera)
+        lesson = Lesson(pixels, viewpoints, observed, self._recall(batch.memory, scenes, None), batch.progress, rng)
+        loss, memory = self._loss(lesson)
+        return loss, self._with_slots(memory, camera)
 
     def save(self, folder: PathLike) -> None:
         """Write a folder for `load_model`. It may replace a saved model, and nothing else."""
@@ -190,36 +204,47 @@ class SlotModel(nn.Module, ABC):
 
     @abstractmethod
     def _initial_slots(self, num_slots: int) -> Tensor:
-        """z_0, (K, D)."""
+        """(K, D), or (W, K, D) for a history whose parts differ."""
 
     @abstractmethod
-    def _observe(
-        self, pixels: Tensor, viewpoints: Viewpoints, history: Tensor, filled: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The history and its count after one more view, (B, H, W, 3) in 0..1."""
+    def _observe(self, pixels: Tensor, viewpoints: Viewpoints, before: Memory) -> Memory:
+        """The memory, but for its `slots`, after one more view: (B, H, W, 3) in 0..1."""
 
     @abstractmethod
-    def _decode(self, slots: Tensor, viewpoints: Viewpoints, height: int, width: int) -> Views: ...
+    def _decode(self, slots: Tensor, viewpoints: Viewpoints, height: int, width: int) -> Views:
+        """Views of another size are resampled."""
 
     @abstractmethod
-    def _presence(self, slots: Tensor) -> Tensor: ...
+    def _loss(self, lesson: Lesson) -> tuple[Tensor, Memory]: ...
 
-    @abstractmethod
-    def _loss(
-        self, pixels: Tensor, viewpoints: Viewpoints, observed: int, before: Memory, rng: Generator | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The loss on views (B, V, H, W, 3) with B * V viewpoints, then the new history and its count."""
+    def _presence(self, slots: Tensor) -> Tensor:
+        """The published models have no background slot and no empty one, so every slot counts."""
+        return slots.new_ones(slots.shape[:-1])
 
     def _fold_in(self, images: Tensor, viewpoints: Viewpoints, before: Memory) -> Memory:
-        pixels = _to_unit_range(images)
-        history, filled = self._observe(pixels, viewpoints, before.history, before.filled)
-        view = fingerprint(pixels, viewpoints)
-        if self.ignores_repeats:
-            repeated = is_repeat(view, before.last_view) & (before.filled > 0)
-            history = torch.where(repeated[:, None, None, None], before.history, history)
-            filled = torch.where(repeated, before.filled, filled)
-            view = torch.where(repeated[:, None], before.last_view, view)
-        return self._memory(history, filled, view, viewpoints.camera)
+        return self._with_slots(self._observe(to_unit_range(images), viewpoints, before), viewpoints.camera)
+
+    def _slots(self, slots: Array) -> Tensor:
+        slots = self._tensor(slots).float()
+        if slots.ndim != 3 or slots.shape[2] != self.config.slot_size:
+            raise OrsaError(f"slots must have shape (B, K, {self.config.slot_size}), not {tuple(slots.shape)}.")
+        return slots
+
+    def _size(self, size: int | tuple[int, int] | None) -> tuple[int, int]:
+        height, width = np.broadcast_to(self.config.image_size if size is None else size, 2).tolist()
+        for side in (height, width):
+            check_integer("size", side, 1, MAX_IMAGE_SIDE)
+        return height, width
+
+    @staticmethod
+    def _finished(views: Views, height: int, width: int) -> Views:
+        rgb, masks = (
+            part
+            if part.shape[2:] == (height, width)
+            else functional.interpolate(part, (height, width), mode="bilinear")
+            for part in (views.rgb.permute(0, 3, 1, 2), views.masks)
+        )
+        return Views(rgb.permute(0, 2, 3, 1).clamp(0, 1), masks)
 
     def _tensor(self, values: Array) -> Tensor:
         return values.to(self.device) if isinstance(values, Tensor) else upload(values, self.device)
@@ -233,12 +258,19 @@ class SlotModel(nn.Module, ABC):
             )
         return images
 
-    def _viewpoints(self, poses: Array, leading: tuple[int, ...], camera: Camera | None) -> Viewpoints:
+    def _viewpoints(self, poses: Array | None, leading: tuple[int, ...], camera: Camera | None) -> Viewpoints:
+        if not self.needs_poses:
+            return Viewpoints.unknown(math.prod(leading), self.device)
+        if poses is None:
+            raise OrsaError(f"{self.config.preset} needs a pose for each image.")
         values = poses.detach().float().cpu().numpy() if isinstance(poses, Tensor) else np.asarray(poses, np.float32)
         if values.shape != (*leading, 7):
             raise OrsaError(f"poses must have shape {(*leading, 7)} (position, then quaternion), not {values.shape}.")
         check_poses(values)
-        return self.config.frame.viewpoints(self._tensor(poses).float().reshape(-1, 7), camera or self.camera)
+        return self.config.frame.viewpoints(self._tensor(poses).float().reshape(-1, 7), self._camera(camera))
+
+    def _camera(self, given: Camera | None) -> Camera:
+        return cast(Camera, given or self.camera)
 
     def _recall(self, memory: Memory | None, scenes: int, reset: Array | None) -> Memory:
         """The memory to go on from. Its `slots` are not brought up to date, since only the history is read."""
@@ -253,13 +285,15 @@ class SlotModel(nn.Module, ABC):
         history = torch.where(forget[:, None, None, None], self._initial_slots(memory.slots.shape[1]), memory.history)
         return memory._replace(history=history, filled=memory.filled * ~forget)
 
-    def _memory(self, history: Tensor, filled: Tensor, last_view: Tensor, camera: Camera) -> Memory:
-        slots = history[:, -1]
-        positions = self.config.frame.to_world(slots[..., :3], camera) if self.has_positions else slots[..., :3]
-        return Memory(torch.cat([positions, slots[..., 3:]], -1), history, filled, last_view)
+    def _with_slots(self, memory: Memory, camera: Camera | None) -> Memory:
+        slots = memory.history[:, -1]
+        places = (
+            self.config.frame.to_world(slots[..., :3], self._camera(camera)) if self.has_positions else slots[..., :3]
+        )
+        return memory._replace(slots=torch.cat([places, slots[..., 3:]], -1))
 
 
-def _to_unit_range(images: Tensor) -> Tensor:
+def to_unit_range(images: Tensor) -> Tensor:
     return images.float().mul_(1 / 255)
 
 

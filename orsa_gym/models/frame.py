@@ -29,6 +29,11 @@ class Viewpoints(NamedTuple):
     rotations: Tensor  # (N, 3, 3), camera to scene
     camera: Camera
 
+    @classmethod
+    def unknown(cls, count: int, device: torch.device) -> "Viewpoints":
+        """For a model that reads none: they hold no numbers."""
+        return cls(torch.empty(count, 0, device=device), torch.empty(count, 0, 0, device=device), Camera(90))
+
     def select(self, rows: Tensor | slice) -> "Viewpoints":
         return Viewpoints(self.positions[rows], self.rotations[rows], self.camera)
 

@@ -18,6 +18,24 @@ class Heavy(nn.Sequential):
             return super().forward(inputs).float()
 
 
+class GridEmbedding(nn.Module):
+    """Adds a linear function of each cell's distances from the four edges."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.project = nn.Conv2d(4, channels, 1)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        ramps = (coordinates(grid.shape[2], grid.shape[3], grid.device) + 1) / 2
+        return grid + self.project(torch.cat([ramps, 1 - ramps]))
+
+
+def coordinates(height: int, width: int, device: torch.device) -> Tensor:
+    """Each cell's row and column (2, H, W), from -1 to 1."""
+    axes = [torch.linspace(-1, 1, side, device=device) for side in (height, width)]
+    return torch.stack(torch.meshgrid(axes, indexing="ij"))
+
+
 def use_bfloat16(model: nn.Module, enabled: bool) -> None:
     for module in model.modules():
         if isinstance(module, Heavy):
@@ -34,6 +52,20 @@ def mlp(*sizes: int, start_at_zero: bool = False) -> nn.Sequential:
         nn.init.zeros_(linear.weight)
         nn.init.zeros_(linear.bias)
     return layers
+
+
+def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int = 0) -> nn.Conv2d:
+    """With He's starting weights. Torch's own shrink the signal through a deep stack of ReLUs."""
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding)
+    nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+    nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+    return layer
+
+
+def start_grey(layer: nn.Conv2d) -> nn.Conv2d:
+    """For a last layer whose first three outputs are a colour in 0..1."""
+    nn.init.constant_(layer.bias[:3], 0.5)  # type: ignore[index]
+    return layer
 
 
 def straight_through(value: Tensor, source: Tensor) -> Tensor:

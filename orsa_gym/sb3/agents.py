@@ -57,7 +57,8 @@ class Agent:
             self._options: SlotOptions = {}
             own = expected = None
             if index["encoder"]:
-                self._options = index["wrapper"] | {"camera": Camera(**index["wrapper"]["camera"])}
+                camera = index["wrapper"]["camera"]
+                self._options = index["wrapper"] | {"camera": camera and Camera(**camera)}
                 own, expected = index["encoder"]["name"] or folder / _ENCODER_FOLDER, index["encoder"]["hash"]
         self.model = obtain_model(model or own, target) if model or own else None
         if self.model and model_hash(self.model) != expected:
@@ -154,7 +155,7 @@ def _describe_encoder(encoder: SlotEncoder) -> dict[str, Any]:
         "wrapper": {
             "image_key": encoder.image_key,
             "pose_key": encoder.pose_key,
-            "camera": asdict(encoder.camera),
+            "camera": asdict(encoder.camera) if encoder.camera else None,
             "num_slots": encoder.num_slots,
             "keep_image": encoder.keep_image,
             "memory": encoder.remembers,

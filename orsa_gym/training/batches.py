@@ -1,15 +1,15 @@
 """Training batches. Each is a function of the seed and its own number, so a resumed run needs no sampler state."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym.data.dataset import Dataset, Episode
 from orsa_gym.models.base import Batch
-from orsa_gym.models.presets import Recipe
+from orsa_gym.models.recipe import Recipe
 
-_PAPER_VIEWS = 10
 _WALK_VIEWS, _BATCHES_PER_WALK = 4, 20
 # The chance that a walker stays on its frame for a step. Some all but stand still, as agents at a wall do.
 _PAUSE_CHANCES = (0.0, 0.0, 0.3, 0.9)
@@ -41,8 +41,7 @@ class Sampler:
         fewest, most = self._recipe.observed
         # Every lane shows the same number of views, so that none waits for another.
         observed = int(np.random.default_rng([self._seed, 0, 2, number]).integers(fewest, most + 1))
-        views = observed + self._recipe.queried if self._recipe.queried else _PAPER_VIEWS
-        episodes = self._choose(self._episodes, rng)
+        episodes, views = self._choose(self._episodes, rng), self._recipe.views(observed)
         return _read(episodes, [_shuffled(episode, observed, views, rng) for episode in episodes], observed)
 
     def _walks_before(self, number: int) -> int:
@@ -80,8 +79,7 @@ def _path(length: int, rng: np.random.Generator) -> NDArray[np.int64]:
 
 
 def _read(episodes: list[Episode], frames: Sequence[NDArray[np.int64]], observed: int) -> Batch:
-    images, poses = (
-        np.stack([episode.take(name, chosen) for episode, chosen in zip(episodes, frames, strict=True)])
-        for name in ("images", "poses")
-    )
-    return Batch(images, poses, observed)
+    def stacked(name: str) -> NDArray[Any]:
+        return np.stack([episode.take(name, chosen) for episode, chosen in zip(episodes, frames, strict=True)])
+
+    return Batch(stacked("images"), stacked("poses") if all("poses" in each for each in episodes) else None, observed)

@@ -1,7 +1,7 @@
 """A second process that runs one lane.
 
-The default model's operations are too small for torch's threads to share, and Python's threads would queue for the
-GIL. The helper holds no state, writes nothing, and ends when its pipe closes.
+The default model's operations are so small that torch's threads gain nothing on some processors, and Python's threads
+would queue for the GIL. The helper holds no state, writes nothing, and ends when its pipe closes.
 """
 
 import os
@@ -19,7 +19,7 @@ from torch.nn.utils import parameters_to_vector
 
 from orsa_gym.models.base import Memory, SlotModel
 from orsa_gym.models.devices import keep_freed_memory
-from orsa_gym.training.lane import Lane, LanePlan, Share
+from orsa_gym.training.lane import Lane, LanePlan, Share, Turn, pieces
 
 
 class Helper:
@@ -41,12 +41,13 @@ class Helper:
         self._greeting = threading.Thread(target=self._greet, args=(setup,), daemon=True)
         self._greeting.start()
 
-    def ask(self, step: int, carried: Memory | None) -> Callable[[], Share | None]:
+    def ask(self, turn: Turn) -> Callable[[], Share | None]:
         """Start on a step. The function returned waits for the result, which is None if the helper cannot give one."""
         if not self._ready.is_set():
             return lambda: None
         with suppress(OSError):  # `_answer` finds that out too
-            _send(self._requests, (step, parameters_to_vector(self._weights).detach().numpy(), _to_arrays(carried)))
+            values = parameters_to_vector(self._weights).detach().numpy()
+            _send(self._requests, (turn.step, turn.progress, values, _to_arrays(turn.carried)))
         return self._answer
 
     def close(self) -> None:
@@ -94,13 +95,10 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     lane, weights = Lane(model, plan), list(model.parameters())
     _send(replies, "ready")
     while True:
-        step, values, carried = pickle.load(requests)
-        with torch.no_grad():
-            for weight, value in zip(
-                weights, torch.from_numpy(values).split([w.numel() for w in weights]), strict=True
-            ):
-                weight.copy_(value.view_as(weight))
-        share = lane.run(step, _to_memory(carried))
+        step, progress, values, carried = pickle.load(requests)
+        for weight, value in pieces(torch.from_numpy(values), weights):
+            weight.detach().copy_(value)
+        share = lane.run(Turn(step, progress, _to_memory(carried)))
         _send(replies, (share.loss.item(), share.gradient.numpy(), _to_arrays(share.carried)))
         lane.read_ahead(step + 1)
 

@@ -1,9 +1,9 @@
-"""`pretrain`: fit a model to logged images and poses."""
+"""`pretrain`: fit a model to logged images and, where it reads them, poses."""
 
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,10 @@ from orsa_gym.models.base import ModelConfig, SlotModel, write_model
 from orsa_gym.models.devices import Device, has_fast_bfloat16, resolve_device
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.loading import load_model
-from orsa_gym.models.presets import DEFAULT_PRESET, Recipe, find_preset, new_model
+from orsa_gym.models.presets import DEFAULT_PRESET, find_preset, new_model
+from orsa_gym.models.recipe import Recipe
 from orsa_gym.models.seeding import seeded
 from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
-from orsa_gym.training.optimizer import learning_rate
 from orsa_gym.training.trainer import Trainer
 
 _SECONDS_PER_CHECKPOINT = 60
@@ -77,7 +77,7 @@ def pretrain(
     datasets = _open_datasets(data)
     named = {"preset": preset, "seed": seed, "init": init and str(init), "minutes": minutes, "steps": steps}
     given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
-    _check_numbers(given)
+    check_numbers(given)
     given["data"] = [{"episodes": len(dataset), **dataset.made_with} for dataset in datasets]
 
     with seeded(given.get("seed", 0)):
@@ -100,17 +100,21 @@ def _open_datasets(data: PathLike | Dataset | Sequence[PathLike | Dataset]) -> l
     datasets = [load_dataset(one) for one in ([data] if isinstance(data, str | os.PathLike | Dataset) else data)]
     if not datasets:
         raise OrsaError("Give at least one dataset to train on.")
-    first = datasets[0]
-    for dataset in datasets:
-        if (posed_camera(dataset), dataset.image_size) != (first.camera, first.image_size):
-            raise OrsaError(
-                f"Datasets must share a camera and an image size: {first.folder} has {first.camera} at "
-                f"{first.image_size}, and {dataset.folder} has {dataset.camera} at {dataset.image_size}."
-            )
+    _shared(datasets, "an image size", lambda dataset: dataset.image_size)
     return datasets
 
 
-def _check_numbers(given: dict[str, Any]) -> None:
+def _shared(datasets: list[Dataset], what: str, read: Callable[[Dataset], Any]) -> Any:
+    first, *others = datasets
+    for other in others:
+        if read(other) != read(first):
+            raise OrsaError(
+                f"Datasets must share {what}: {first.folder} has {read(first)}, and {other.folder} has {read(other)}."
+            )
+    return read(first)
+
+
+def check_numbers(given: dict[str, Any]) -> None:
     check_integer("steps", given.get("steps", 1), 1)
     check_integer("seed", given.get("seed", 0), 0, 2**32 - 1)
     if not 0 < given.get("minutes", 1) < math.inf:
@@ -119,21 +123,23 @@ def _check_numbers(given: dict[str, Any]) -> None:
 
 def _begin(datasets: list[Dataset], given: dict[str, Any], out: Path) -> tuple[_Run, SlotModel]:
     check_vacant(out, "resume that run, or choose another folder" if (out / CHECKPOINT).exists() else "choose another")
-    camera, image_size, seed = posed_camera(datasets[0]), datasets[0].image_size, given.get("seed", 0)
-    if "init" in given:
-        model = load_model(given["init"], "cpu")
-        if given.get("preset", model.config.preset) != model.config.preset:
-            raise OrsaError(f"{given['init']} is an {model.config.preset} model: leave out the preset.")
+    image_size, seed = datasets[0].image_size, given.get("seed", 0)
+    model = load_model(given["init"], "cpu") if "init" in given else None
+    preset = given.get("preset", model.config.preset if model else DEFAULT_PRESET)
+    camera = _shared(datasets, "a camera", posed_camera) if find_preset(preset).network.needs_poses else None
+    if model:
+        if preset != model.config.preset:
+            raise OrsaError(f"{given['init']} has the preset {model.config.preset}: leave that flag out.")
         if image_size != model.config.image_size:
             raise OrsaError(
                 f"{given['init']} takes images of {model.config.image_size}, but the data has {image_size}."
             )
         model.config = replace(model.config, camera=camera)
-    else:
+    elif camera:
         poses = np.concatenate([episode["poses"] for dataset in datasets for episode in dataset])
-        frame = SceneFrame.fit(poses, camera)
-        model = new_model(given.get("preset", DEFAULT_PRESET), camera=camera, image_size=image_size, frame=frame)
-    preset = model.config.preset
+        model = new_model(preset, camera=camera, image_size=image_size, frame=SceneFrame.fit(poses, camera))
+    else:
+        model = new_model(preset, image_size=image_size)
     steps = given.get("steps", None if "minutes" in given else find_preset(preset).recipe.steps)
     return _Run(given["data"], preset, seed, given.get("init"), given.get("minutes"), steps), model
 
@@ -170,8 +176,8 @@ def _train(
     curves = SummaryWriter(str(out / "tensorboard"), purge_step=trainer.steps + 1) if main else None
     with progress_bar("Pretraining", show and main) as report:
         while (done := run.progress(trainer.steps, seconds)) < 1:
-            rate = learning_rate(recipe, trainer.steps, done)
-            losses.append(trainer.step(rate))
+            rate = recipe.schedule.rate(trainer.steps, done)
+            losses.append(trainer.step(done))
             # Processes share one clock, so that they all stop at the same step.
             seconds = accelerator.reduce(torch.tensor(time.monotonic() - began, device=model.device), "mean").item()
             done = run.progress(trainer.steps, seconds)

@@ -1,11 +1,12 @@
 """Adam, with Muon (Keller Jordan and others, 2024) for the weight matrices when the recipe asks for it."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from orsa_gym.models.presets import Recipe
+from orsa_gym.models.recipe import Recipe, Schedule
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 0.02
@@ -45,18 +46,14 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def make_optimizers(model: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
-    if not recipe.muon:
-        return [torch.optim.Adam(model.parameters(), recipe.learning_rate)]
-    matrices: list[nn.Parameter] = []
-    others: list[nn.Parameter] = []
-    for weight in model.parameters():
-        (matrices if weight.ndim > 1 and min(weight.shape[:2]) >= _THINNEST_MATRIX else others).append(weight)
-    adam = torch.optim.Adam(others, recipe.learning_rate, betas=(0.9, 0.98), fused=True)
-    return [Muon(matrices, recipe.learning_rate), adam]
-
-
-def learning_rate(recipe: Recipe, step: int, progress: float) -> float:
-    """The rate of step number `step`, from 0, with the share `progress` of the run behind it."""
-    decay = (1 - progress) / recipe.decay_share if recipe.decay_share else 1.0
-    return recipe.learning_rate * min((step + 1) / recipe.warmup_steps, 1.0, decay)
+def make_optimizers(model: nn.Module, recipe: Recipe) -> list[tuple[torch.optim.Optimizer, Schedule]]:
+    groups: dict[tuple[Schedule, bool], list[nn.Parameter]] = {}
+    for name, weight in model.named_parameters():
+        schedule = recipe.part_schedules.get(name.partition(".")[0], recipe.schedule)
+        by_muon = recipe.muon and weight.ndim > 1 and min(weight.shape[:2]) >= _THINNEST_MATRIX
+        groups.setdefault((schedule, by_muon), []).append(weight)
+    adam = partial(torch.optim.Adam, betas=(0.9, 0.98 if recipe.muon else 0.999), fused=True)
+    return [
+        (Muon(weights, schedule.peak) if by_muon else adam(weights, schedule.peak), schedule)
+        for (schedule, by_muon), weights in groups.items()
+    ]

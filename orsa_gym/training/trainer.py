@@ -11,10 +11,10 @@ from orsa_gym._errors import OrsaError
 from orsa_gym.data.dataset import Dataset
 from orsa_gym.models.base import Memory, SlotModel
 from orsa_gym.models.layers import use_bfloat16
-from orsa_gym.models.presets import Recipe
+from orsa_gym.models.recipe import Recipe
 from orsa_gym.training.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
 from orsa_gym.training.helper import Helper
-from orsa_gym.training.lane import Lane, LanePlan
+from orsa_gym.training.lane import Lane, LanePlan, Turn, pieces
 from orsa_gym.training.optimizer import make_optimizers
 
 
@@ -59,29 +59,30 @@ class Trainer:
         self._undo.close()
         self.model.zero_grad()
 
-    def step(self, rate: float) -> float:
-        """Take one optimiser step, and return its loss."""
-        self.model.zero_grad()
-        answer = self._helper.ask(self.steps, self._carried[1]) if self._helper else lambda: None
-        shares = [self._lanes[0].run(self.steps, self._carried[0])]
+    def step(self, progress: float) -> float:
+        """Take one optimiser step, with the share `progress` of the run behind it, and return its loss."""
+        turns = [Turn(self.steps, progress, carried) for carried in self._carried]
+        answer = self._helper.ask(turns[1]) if self._helper else lambda: None
+        shares = [self._lanes[0].run(turns[0])]
         self._lanes[0].read_ahead(self.steps + 1)
         if len(self._lanes) == 2:
-            shares.append(answer() or self._lanes[1].run(self.steps, self._carried[1]))
+            shares.append(answer() or self._lanes[1].run(turns[1]))
 
         gradient = sum((share.gradient for share in shares[1:]), shares[0].gradient)
         if not (norm := gradient.norm()).isfinite():
             raise OrsaError(f"The gradient is not finite at step {self.steps + 1}. The last checkpoint is untouched.")
-        gradient *= (self._recipe.max_gradient_norm / norm).clamp(max=1)
-        for weight, part in zip(self._weights, gradient.split([w.numel() for w in self._weights]), strict=True):
-            weight.grad = part.view_as(weight)
-        for optimizer in self._optimizers:
-            optimizer.param_groups[0]["lr"] = rate
+        if self._recipe.max_gradient_norm:
+            gradient *= (self._recipe.max_gradient_norm / norm).clamp(max=1)
+        for weight, part in pieces(gradient, self._weights):
+            weight.grad = part
+        for optimizer, schedule in self._optimizers:
+            optimizer.param_groups[0]["lr"] = schedule.rate(self.steps, progress)
             optimizer.step()
         self.steps, self._carried = self.steps + 1, [share.carried for share in shares]
         return sum(share.loss.item() for share in shares)
 
     def checkpoint(self, notes: dict[str, Any]) -> Checkpoint:
-        groups = {f"optimizer{n}": optimizer_tensors(optimizer) for n, optimizer in enumerate(self._optimizers)}
+        groups = {f"optimizer{n}": optimizer_tensors(optimizer) for n, (optimizer, _) in enumerate(self._optimizers)}
         for plan, carried in zip(self._plans, self._carried, strict=True):
             groups[_walkers(plan)] = carried._asdict() if carried else {}
         return Checkpoint.of({**notes, "steps": self.steps}, model=self.model.state_dict(), **groups)
@@ -89,7 +90,7 @@ class Trainer:
     def restore(self, checkpoint: Checkpoint) -> None:
         self.steps = checkpoint.notes["steps"]
         self.model.load_state_dict(checkpoint.group("model"))
-        for n, optimizer in enumerate(self._optimizers):
+        for n, (optimizer, _) in enumerate(self._optimizers):
             restore_optimizer(optimizer, checkpoint.group(f"optimizer{n}"))
         # Only the main process's walkers are saved. Any others finish their walks from an empty memory.
         for n, plan in enumerate(self._plans):

@@ -1,4 +1,7 @@
-"""`evaluate`: the paper's protocol. Five views are observed in turn, and five others are predicted."""
+"""`evaluate`: ORSA-T's protocol. Five views are observed in turn, and five others are predicted.
+
+A LORM follows its own paper: it sees six views at once, and predicts none.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,21 +22,23 @@ from orsa_gym.metrics import segmentation
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
 from orsa_gym.models.loading import ModelSource, obtain_model
+from orsa_gym.models.lorm.algorithm import Lorm
 from orsa_gym.workflows.following import NEEDED_ARRAYS, follow, object_figures
 from orsa_gym.workflows.sheet import Prediction, write_sheet
 
-_OBSERVED = _QUERIED = 5
+_FRAMES, _OBSERVED = 10, 5
 _SCENES_PER_PASS, _SCENES_ON_SHEET = 8, 4
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """docs/evaluation.md defines each. A figure is None where the data lacks its ground truth."""
+    """docs/evaluation.md defines each. A figure is None where the data or the model cannot give it."""
 
     scenes: int
-    skipped_scenes: int  # those with fewer than ten frames in which nothing moves
+    skipped_scenes: int  # those with too few frames in which nothing moves
+    mse_mean_image: float
     mse_observed: float
-    mse_query: float
+    mse_query: float | None = None
     miou_observed: float | None = None
     miou_query: float | None = None
     miou_objects_observed: float | None = None
@@ -51,43 +56,52 @@ class Evaluation:
     counted: float | None = None
     probe_color: float | None = None
     probe_shape: float | None = None
+    note: str | None = None
 
 
 def evaluate(
     model: ModelSource,
     data: PathLike | Dataset,
     *,
+    num_slots: int | None = None,
     sheet: PathLike | None = None,
     device: Device = "auto",
     progress: bool = True,
 ) -> Evaluation:
     """Score a model (a shipped name, a folder or a loaded one) on a dataset. `sheet` names a PNG to write."""
     dataset, loaded = load_dataset(data), obtain_model(model, device)
-    camera = posed_camera(dataset)
+    camera = posed_camera(dataset) if loaded.needs_poses else None
     if sheet is not None:
         check_picture_path(Path(sheet), ".png")
-    episodes = [episode for episode in dataset if len(_still_frames(episode)) >= _OBSERVED + _QUERIED]
+    num_slots = loaded.initial_memory(1, num_slots).slots.shape[1]
+    observed, frames = (_OBSERVED, _FRAMES) if loaded.needs_poses else 2 * (loaded.config.window,)
+    episodes = [episode for episode in dataset if len(_still_frames(episode)) >= frames]
     if not episodes:
-        raise OrsaError(f"No episode of {dataset.folder} has the {_OBSERVED + _QUERIED} frames that evaluation needs.")
+        raise OrsaError(f"No episode of {dataset.folder} has the {frames} frames that evaluation needs.")
 
     scores: dict[str, list[float]] = defaultdict(list)
-    findings, has_objects = [], loaded.has_positions and set(dataset.names) >= NEEDED_ARRAYS
+    moments, findings = np.zeros((2, *dataset.image_size, 3)), []
     with progress_bar("Evaluating", progress) as report:
         for start in range(0, len(episodes), _SCENES_PER_PASS):
             some = episodes[start : start + _SCENES_PER_PASS]
-            predictions = _predict(loaded, some, camera)
+            predictions = _predict(loaded, some, frames, num_slots, camera)
             if sheet is not None and start == 0:
-                write_sheet(Path(sheet), predictions[:_SCENES_ON_SHEET], _OBSERVED)
+                write_sheet(Path(sheet), predictions[:_SCENES_ON_SHEET], observed)
             for episode, prediction in zip(some, predictions, strict=True):
-                for name, value in _scores(prediction, episode, loaded.config.num_slots):
+                moments += prediction.images.mean(0), np.square(prediction.images).mean(0)
+                for name, value in _scores(prediction, episode, observed, num_slots):
                     scores[name].append(value)
-            if has_objects:
-                findings.append(follow(loaded, some, camera, None if dataset.consecutive else _OBSERVED))
+            if camera and loaded.has_positions and set(dataset.names) >= NEEDED_ARRAYS:
+                findings.append(follow(loaded, some, camera, None if dataset.consecutive else observed, num_slots))
             report((start + len(predictions)) / len(episodes), f"{start + len(predictions)} scenes")
-    means = {name: float(np.mean(values)) for name, values in scores.items()}
-    return Evaluation(
-        len(episodes), len(dataset) - len(episodes), **means, **(object_figures(findings) if findings else {})
+    figures: dict[str, Any] = {name: float(np.mean(values)) for name, values in scores.items()}
+    mean, mean_square = moments / len(episodes)
+    figures |= {"mse_mean_image": float(np.mean(mean_square - mean**2))} | (
+        object_figures(findings) if findings else {}
     )
+    if not loaded.needs_poses:
+        figures["note"] = f"{loaded.config.preset} sees {frames} views at once, and cannot draw a queried pose."
+    return Evaluation(len(episodes), len(dataset) - len(episodes), **figures)
 
 
 def _still_frames(episode: Episode) -> NDArray[np.intp]:
@@ -97,38 +111,46 @@ def _still_frames(episode: Episode) -> NDArray[np.intp]:
     return np.flatnonzero(arrangements == values[counts.argmax()])
 
 
-def _ten_frames(episode: Episode, name: str) -> NDArray[Any]:
-    """All of a ten-view scene; evenly spaced frames of a longer episode."""
+def _spaced(episode: Episode, name: str, count: int) -> NDArray[Any]:
     frames = _still_frames(episode)
-    return episode.take(name, frames[np.linspace(0, len(frames) - 1, _OBSERVED + _QUERIED).round().astype(int)])
+    return episode.take(name, frames[np.linspace(0, len(frames) - 1, count).round().astype(int)])
 
 
 @torch.no_grad()
-def _predict(model: SlotModel, episodes: list[Episode], camera: Camera) -> list[Prediction]:
-    images, poses = (np.stack([_ten_frames(episode, name) for episode in episodes]) for name in ("images", "poses"))
-    memory, drawn = model.initial_memory(len(episodes)), []
-    for view in range(_OBSERVED + _QUERIED):
-        if view < _OBSERVED:
-            memory = model.observe(images[:, view], poses[:, view], memory, camera=camera)
-        drawn.append(model.decode(memory.slots, poses[:, view], camera=camera))
+def _predict(
+    model: SlotModel, episodes: list[Episode], frames: int, slots: int, camera: Camera | None
+) -> list[Prediction]:
+    images = np.stack([_spaced(episode, "images", frames) for episode in episodes])
+    if isinstance(model, Lorm):
+        encoding = model.encode(images, slots)
+        drawn = [model.draw(encoding.slots, codes) for codes in encoding.view_codes.unbind(1)]
+    else:
+        poses = np.stack([_spaced(episode, "poses", frames) for episode in episodes])
+        memory, drawn = model.initial_memory(len(episodes), slots), []
+        for view in range(frames):
+            if view < _OBSERVED:
+                memory = model.observe(images[:, view], poses[:, view], memory, camera=camera)
+            drawn.append(model.decode(memory.slots, poses[:, view], camera=camera))
     rgb = torch.stack([views.rgb for views in drawn], 1).cpu().numpy()
     labels = torch.stack([views.masks.max(1).indices for views in drawn], 1).cpu().numpy()
     return [
-        Prediction(images[n] / 255, rgb[n], labels[n], _ten_frames(episode, "masks") if "masks" in episode else None)
+        Prediction(
+            images[n] / 255, rgb[n], labels[n], _spaced(episode, "masks", frames) if "masks" in episode else None
+        )
         for n, episode in enumerate(episodes)
     ]
 
 
-def _scores(prediction: Prediction, episode: Episode, slots: int) -> Iterator[tuple[str, float]]:
+def _scores(prediction: Prediction, episode: Episode, observed: int, slots: int) -> Iterator[tuple[str, float]]:
     images, rgb, labels, truth = prediction
-    roles = _OBSERVED * ["observed"] + _QUERIED * ["query"]
+    roles = observed * ["observed"] + (len(images) - observed) * ["query"]
     for role, error in zip(roles, np.square(rgb - images).mean((1, 2, 3)), strict=True):
         yield f"mse_{role}", error
     if truth is None:
         return
     objects = int(np.count_nonzero(np.unique(truth)))
     if "object_present" in episode:
-        objects = int(_ten_frames(episode, "object_present")[0].sum())
+        objects = int(_spaced(episode, "object_present", 1).sum())
     for role, guessed, true in zip(roles, labels, truth, strict=True):
         ious = segmentation.matched_ious(guessed, true)
         yield f"miou_{role}", sum(ious.values()) / len(ious)
@@ -137,7 +159,7 @@ def _scores(prediction: Prediction, episode: Episode, slots: int) -> Iterator[tu
         if ious:
             yield f"miou_objects_{role}", sum(ious.values()) / len(ious)
 
-    labels, truth = labels[:_OBSERVED], truth[:_OBSERVED]
+    labels, truth = labels[:observed], truth[:observed]
     yield "ari", segmentation.adjusted_rand_index(labels, truth)
     yield "ami", segmentation.adjusted_mutual_information(labels, truth)
     if (on_objects := truth > 0).any():

@@ -20,14 +20,14 @@ Findings = dict[str, NDArray[Any]]
 
 
 @torch.no_grad()
-def follow(model: SlotModel, episodes: list[Episode], camera: Camera, frames: int | None) -> Findings:
+def follow(model: SlotModel, episodes: list[Episode], camera: Camera, frames: int | None, num_slots: int) -> Findings:
     """Observe the first so many frames, or all. Arrays have a row for each seen object, or for each scene."""
 
     def read(name: str, frame: int) -> NDArray[Any]:
         # An episode that has ended repeats its last frame, which changes nothing.
         return np.concatenate([episode.take(name, [min(frame, len(episode) - 1)]) for episode in episodes])
 
-    memory, level = model.initial_memory(len(episodes)), z_up_rotation(camera)[:2].T
+    memory, level = model.initial_memory(len(episodes), num_slots), z_up_rotation(camera)[:2].T
     tracks = Tracks(*read("object_present", 0).shape)
     for frame in range(frames or max(map(len, episodes))):
         memory = model.observe(read("images", frame), read("poses", frame), memory, camera=camera)

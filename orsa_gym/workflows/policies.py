@@ -37,10 +37,10 @@ Actor = Callable[[dict[str, Any]], Any]
 
 
 def prepare_env(
-    env: str | gym.Env[Any, Any], split: str | None, varied: bool, max_steps: int | None
+    env: str | gym.Env[Any, Any], split: str | None, varied: bool, max_steps: int | None, **room: Any
 ) -> gym.Env[Any, Any]:
     if isinstance(env, str) and is_room(spec := find_spec(env)):
-        make = partial(gym.make, spec, max_episode_steps=max_steps, ground_truth=True, split=split or "train")
+        make = partial(gym.make, spec, max_episode_steps=max_steps, ground_truth=True, split=split or "train", **room)
         if not varied:
             return make()
         fewest = RoomSettings.from_arguments(spec.kwargs).make_task().fewest_objects

@@ -1,5 +1,6 @@
 """`show`: a GIF of what a model sees and remembers through one episode."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -19,15 +20,16 @@ from orsa_gym.metrics.tracking import PRESENT
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
 from orsa_gym.models.loading import ModelSource, obtain_model
+from orsa_gym.models.lorm.algorithm import Lorm
 from orsa_gym.room.env import RoomEnv
 from orsa_gym.room.picture import INK, PANEL, PAPER, Overview
+from orsa_gym.workflows import show_lorm
 from orsa_gym.workflows.policies import Frame, make_recorder, prepare_env
+from orsa_gym.workflows.storyboard import Panel, as_image, lay_out
 from orsa_gym.wrappers.inputs import check_view_keys, find_camera
 
 _MOST_STEPS = 1000
-_CAPTION, _GAP = 26, 4  # pixels
 _FRAME_MILLISECONDS, _LAST_FRAME_MILLISECONDS = 400, 2000
-_FADED = (120, 120, 128)
 
 
 def show(
@@ -49,17 +51,23 @@ def show(
     check_picture_path(Path(out), ".gif")
     (env_seed, policy_seed), in_a_room = spread_seeds(seed, 2), is_room(find_spec(env_id))
     loaded = obtain_model(model, device)
-    with prepare_env(env_id, "test" if in_a_room else None, varied, steps) as env:
-        check_view_keys(env.observation_space, image_key, pose_key)
-        camera, policy = find_camera(env), policy or ("explore" if in_a_room else "random")
-        frames = make_recorder(_SeenFromAbove(env) if in_a_room else env, policy, policy_seed)[1](env_seed)
+    with prepare_env(
+        env_id, "test" if in_a_room else None, varied, steps, image_size=loaded.config.image_size[0]
+    ) as env:
+        check_view_keys(env.observation_space, image_key, pose_key if loaded.needs_poses else None)
+        policy = policy or (("explore" if loaded.needs_poses else "views") if in_a_room else "random")
+        record = make_recorder(_SeenFromAbove(env) if in_a_room else env, policy, policy_seed)[1]
+        frames = record(env_seed)
+        if isinstance(loaded, Lorm):
+            scenes = [[frame.observation[image_key] for frame in scene] for scene in (frames, record(None))]
+            boards = show_lorm.boards(loaded, *scenes)
+        else:
+            boards = _boards(loaded, frames, image_key, pose_key, find_camera(env))
 
-    memory, pictures = None, []
+    pictures = []
     with torch.no_grad(), progress_bar("Drawing", progress) as report:
-        for frame in frames:
-            image, pose = frame.observation[image_key], frame.observation[pose_key]
-            memory = loaded.observe(image[None], pose[None], memory, camera=camera)
-            pictures.append(_picture(loaded, memory.slots, image, pose, camera, frame))
+        for board in boards:
+            pictures.append(lay_out(board))
             report(len(pictures) / len(frames), f"{len(pictures)} frames")
     durations = (len(pictures) - 1) * [_FRAME_MILLISECONDS] + [_LAST_FRAME_MILLISECONDS]
     write_gif(Path(out), pictures, durations)
@@ -83,43 +91,32 @@ class _SeenFromAbove(gym.Wrapper[Any, Any, Any, Any]):
         return info | {"overview": self.unwrapped.overview()}
 
 
-def _picture(
-    model: SlotModel, slots: torch.Tensor, image: NDArray[Any], pose: NDArray[Any], camera: Camera | None, frame: Frame
-) -> NDArray[np.uint8]:
-    rgb, masks = (part[0].cpu().numpy() for part in model.decode(slots, pose[None], camera=camera))
-    presence = model.presence(slots)[0].cpu().numpy()
-    panels = [("Input", Image.fromarray(image)), ("Reconstruction", _as_image(rgb))]
-    if overview := frame.info.get("overview"):
-        panels += [("Remembered room", _from_above(model, slots, presence, overview)), ("Real room", overview.image)]
-    width, shape = len(panels) * (PANEL + _GAP) + _GAP, rgb.shape[0] / rgb.shape[1]
-    tile, top = (width - _GAP) // len(masks) - _GAP, _CAPTION + round(PANEL * shape)
-    picture = Image.new("RGB", (width, top + _CAPTION + round(tile * shape) + _GAP), PAPER)
-    pen = ImageDraw.Draw(picture)
-
-    def place(title: str, panel: Image.Image, column: int, y: int, side: int, ink: tuple[int, int, int]) -> None:
-        x, font = _GAP + column * (side + _GAP), ImageFont.load_default(min(15, side / 8))
-        pen.text((x + 2, y + _CAPTION / 2), title, ink, font, anchor="lm")
-        picture.paste(panel.resize((side, round(side * shape)), Image.Resampling.NEAREST), (x, y + _CAPTION))
-
-    for column, (title, panel) in enumerate(panels):
-        place(title, panel, column, 0, PANEL, INK)
-    for slot, (mask, chance) in enumerate(zip(masks, presence, strict=True)):
-        background = slot == 0 and model.has_positions
-        title = "Background" if background else f"Slot {slot}" + ("" if chance > PRESENT else ": free")
-        place(
-            title, _as_image(rgb * mask[..., None]), slot, top, tile, INK if background or chance > PRESENT else _FADED
-        )
-    return np.array(picture)
+def _boards(
+    model: SlotModel, frames: list[Frame], image_key: str, pose_key: str, camera: Camera | None
+) -> Iterator[list[list[Panel]]]:
+    memory = None
+    for observation, info, _ in frames:
+        image, pose = observation[image_key], observation[pose_key]
+        memory = model.observe(image[None], pose[None], memory, camera=camera)
+        rgb, masks = (part[0].cpu().numpy() for part in model.decode(memory.slots, pose[None], camera=camera))
+        presence = model.presence(memory.slots)[0].cpu().numpy()
+        wholes = [Panel("Input", Image.fromarray(image)), Panel("Reconstruction", as_image(rgb))]
+        if overview := info.get("overview"):
+            remembered = _from_above(model, memory.slots, presence, overview)
+            wholes += [Panel("Remembered room", remembered), Panel("Real room", overview.image)]
+        parts = [
+            Panel(f"Slot {slot}" + (": free" if free else ""), as_image(rgb * mask[..., None]), free)
+            for slot, (mask, free) in enumerate(zip(masks, presence <= PRESENT, strict=True))
+        ]
+        if model.has_positions:
+            parts[0] = Panel("Background", parts[0].image)
+        yield [wholes, parts]
 
 
 def _from_above(model: SlotModel, slots: torch.Tensor, presence: NDArray[Any], overview: Overview) -> Image.Image:
-    panel = _as_image(model.decode(slots, overview.pose[None], PANEL, camera=overview.camera).rgb[0].cpu().numpy())
+    panel = as_image(model.decode(slots, overview.pose[None], PANEL, camera=overview.camera).rgb[0].cpu().numpy())
     pen, font = ImageDraw.Draw(panel), ImageFont.load_default(15)
     for slot in np.flatnonzero((presence > PRESENT) & model.has_positions):
         place = overview.pixel(*slots[0, slot, :2].tolist())
         pen.text(place, str(slot), INK, font, anchor="mm", stroke_width=2, stroke_fill=PAPER)
     return panel
-
-
-def _as_image(rgb: NDArray[Any]) -> Image.Image:
-    return Image.fromarray((255 * rgb).round().astype(np.uint8))

@@ -48,12 +48,12 @@ class SlotEncoder:
         keep_image: bool = False,
         memory: bool = True,
     ) -> None:
-        space = check_view_keys(space, image_key, pose_key)
+        self.model = obtain_model(model, device)
+        space = check_view_keys(space, image_key, pose_key if self.model.needs_poses else None)
         if taken := sorted({"slots", "presence"} & space.spaces.keys()):
             raise OrsaError(f"Observations already have {taken[0]!r}: wrap an environment only once.")
         if camera is not None and not isinstance(camera, Camera):
             raise OrsaError(f"camera must be an orsa_gym.Camera, not {camera!r}.")
-        self.model = obtain_model(model, device)
         if space[image_key].shape != (*self.model.config.image_size, 3):
             raise OrsaError(
                 f"The model takes images of shape {(*self.model.config.image_size, 3)}, but {image_key!r} has "
@@ -121,10 +121,13 @@ class SlotEncoder:
         return self._joined(observation, encoded["slots"][0], encoded["presence"][0])
 
     def _view(self, observation: Observation, index: slice | None = slice(None)) -> tuple[NDArray[Any], NDArray[Any]]:
-        for key in (self.image_key, self.pose_key):
+        """For a model that needs none, the poses are empty."""
+        for key in (self.image_key, self.pose_key)[: 1 + self.model.needs_poses]:
             if key not in observation:
                 raise OrsaError(f"An observation lacks the key {key!r}, which its space declares.")
-        return np.asarray(observation[self.image_key])[index], np.asarray(observation[self.pose_key])[index]
+        images = np.asarray(observation[self.image_key])[index]
+        poses = np.asarray(observation[self.pose_key])[index] if self.model.needs_poses else np.empty((len(images), 0))
+        return images, poses
 
     def _rows(self, rows: NDArray[Any]) -> Memory:
         return self._memory.select(upload(rows, self.model.device))

@@ -10,20 +10,20 @@ from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera
 
 
-def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str) -> spaces.Dict:
-    """Refuse an observation space that lacks a uint8 RGB image or a pose."""
+def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str | None) -> spaces.Dict:
+    """Refuse an observation space that lacks a uint8 RGB image or, if a key is given for one, a pose."""
+    keys = {"image_key": image_key} | ({} if pose_key is None else {"pose_key": pose_key})
     if not isinstance(space, spaces.Dict):
-        raise OrsaError(
-            f"Observations must be a Dict with {image_key!r} and {pose_key!r}, not a {type(space).__name__}."
-        )
-    for argument, key in (("image_key", image_key), ("pose_key", pose_key)):
+        wanted = " and ".join(map(repr, keys.values()))
+        raise OrsaError(f"Observations must be a Dict with {wanted}, not a {type(space).__name__}.")
+    for argument, key in keys.items():
         if key not in space.spaces:
             raise OrsaError(f"Observations have no key {key!r}, only {list(space.spaces)}: set {argument}.")
-    image, pose = space[image_key], space[pose_key]
+    image = space[image_key]
     if image.dtype != np.uint8 or len(image.shape or ()) != 3 or (image.shape or ())[-1] != 3:
         raise OrsaError(f"{image_key!r} must be uint8 of shape (H, W, 3), not {image.dtype} of shape {image.shape}.")
-    if pose.shape != (7,):
-        raise OrsaError(f"{pose_key!r} must have shape (7,), a position and a quaternion w, x, y, z: got {pose.shape}.")
+    if pose_key is not None and (shape := space[pose_key].shape) != (7,):
+        raise OrsaError(f"{pose_key!r} must have shape (7,), a position and a quaternion w, x, y, z: got {shape}.")
     return space
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
-from orsa_gym.models.base import Memory, SlotModel
+from orsa_gym.models.base import Lesson, Memory, SlotModel
 from orsa_gym.models.frame import Viewpoints
 
 
@@ -47,15 +47,13 @@ class Orsa(SlotModel):
         history = torch.cat([history[:, 1:], kept[:, None]], 1)
         return update._replace(slots=slots), history, (filled + 1).clamp(max=self.config.window)
 
-    def _observe(
-        self, pixels: Tensor, viewpoints: Viewpoints, history: Tensor, filled: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _observe(self, pixels: Tensor, viewpoints: Viewpoints, before: Memory) -> Memory:
         keys, values = self.encoder(pixels, viewpoints)  # Eq. 1-3
-        return self._step(Tokens(keys, values, pixels, viewpoints), history, filled)[1:]
+        _, history, filled = self._step(Tokens(keys, values, pixels, viewpoints), before.history, before.filled)
+        return before._replace(history=history, filled=filled)
 
-    def _loss(
-        self, pixels: Tensor, viewpoints: Viewpoints, observed: int, before: Memory, rng: Generator | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _loss(self, lesson: Lesson) -> tuple[Tensor, Memory]:
+        pixels, viewpoints, observed, before, _, rng = lesson
         queried = pixels.shape[1] - observed
         updates, history, filled = [], before.history, before.filled
         encoded = self._encode_all(pixels, viewpoints, observed)  # Eq. 1-3
@@ -65,7 +63,8 @@ class Orsa(SlotModel):
         # An observed view is drawn from its own z_o (Eq. 12), a queried one from the last (Eq. 14).
         slots = torch.stack([update.slots for update in updates + queried * updates[-1:]], 1)
         errors, penalty = self._view_errors(slots, pixels, viewpoints, Steps(encoded, updates), rng)  # Eq. 9-10
-        return errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty, history, filled  # Eq. 11
+        loss = errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty  # Eq. 11
+        return loss, before._replace(history=history, filled=filled, recent=torch.zeros_like(before.recent))
 
     def _encode_all(self, pixels: Tensor, viewpoints: Viewpoints, observed: int) -> list[Tokens]:
         """The observed views in order. They do not depend on the slots, so one call encodes them all."""

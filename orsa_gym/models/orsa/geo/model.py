@@ -5,7 +5,7 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import check_integer
-from orsa_gym.models.base import ModelConfig, Views
+from orsa_gym.models.base import Memory, ModelConfig, Views
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.orsa.algorithm import Orsa, Steps, Tokens, Update
 from orsa_gym.models.orsa.geo.absence import Absence
@@ -19,6 +19,7 @@ from orsa_gym.models.orsa.geo.lighting import LightFit
 from orsa_gym.models.orsa.geo.matching import squared_distances
 from orsa_gym.models.orsa.geo.rays import choose_pixels
 from orsa_gym.models.orsa.geo.refiner import Refiner
+from orsa_gym.models.orsa.geo.repeats import FINGERPRINT_SIZE, fingerprint, is_repeat
 from orsa_gym.models.orsa.geo.shapes import TYPICAL_SHAPE
 from orsa_gym.models.orsa.geo.sight import sight_of
 from orsa_gym.models.orsa.geo.slots import (
@@ -42,8 +43,7 @@ _SPARSITY_WEIGHT, _ATTENTION_WEIGHT, _POINT_WEIGHT, _GUESS_WEIGHT = 5e-4, 2e-3, 
 
 
 class GeoOrsa(Orsa):
-    has_positions = True
-    ignores_repeats = True
+    has_positions, recent_size = True, FINGERPRINT_SIZE
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -64,6 +64,16 @@ class GeoOrsa(Orsa):
         both = torch.cat([fixed, self.initial_codes.tanh(), packed(spreads.square().diag_embed())], 1)
         background, blank = functional.pad(both, (0, 1)).split(1)
         return torch.cat([background, blank.expand(num_slots - 1, -1)])
+
+    def _observe(self, pixels: Tensor, viewpoints: Viewpoints, before: Memory) -> Memory:
+        """A view that repeats the one before it leaves the memory alone."""
+        after, view = super()._observe(pixels, viewpoints, before), fingerprint(pixels, viewpoints)
+        repeated = is_repeat(view, before.recent) & (before.filled > 0)
+        return before._replace(
+            history=torch.where(repeated[:, None, None, None], before.history, after.history),
+            filled=torch.where(repeated, before.filled, after.filled),
+            recent=torch.where(repeated[:, None], before.recent, view),
+        )
 
     def _step(self, tokens: Tokens, history: Tensor, filled: Tensor) -> tuple[Update, Tensor, Tensor]:
         """A black frame says nothing of the scene."""

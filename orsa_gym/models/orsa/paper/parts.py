@@ -7,25 +7,12 @@ from torch import Tensor, nn
 
 from orsa_gym.models.base import ModelConfig, Views
 from orsa_gym.models.frame import Viewpoints
-from orsa_gym.models.layers import Heavy, mlp, straight_through
+from orsa_gym.models.layers import GridEmbedding, Heavy, mlp, straight_through
 from orsa_gym.models.orsa.algorithm import Tokens, Update
 
 _VIEW_SIZE, _HIDDEN_SIZE, _ITERATIONS = 32, 128, 3
 _TRANSFORMER_SIZE, _TRANSFORMER_LAYERS, _HEADS = 128, 4, 8
 _UPSAMPLINGS = 3
-
-
-class GridEmbedding(nn.Module):
-    """Adds a linear function of each cell's distances from the four edges."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.project = nn.Conv2d(4, channels, 1)
-
-    def forward(self, grid: Tensor) -> Tensor:
-        axes = [torch.linspace(0, 1, side, device=grid.device) for side in grid.shape[2:]]
-        ramps = torch.stack(torch.meshgrid(axes, indexing="ij"))
-        return grid + self.project(torch.cat([ramps, 1 - ramps]))
 
 
 class Encoder(nn.Module):

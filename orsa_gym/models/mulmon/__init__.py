@@ -1,0 +1,1 @@
+"""MulMON (Li, Eastwood and Fisher, NeurIPS 2020), at the sizes that ORSA-T's paper gave it."""

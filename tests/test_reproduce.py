@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pytest
+
+import orsa_gym
+from orsa_gym.cli.main import main
+from orsa_gym.workflows import reproduce
+from orsa_gym.workflows.protocols import PROTOCOLS
+from orsa_gym.workflows.tables import results_table
+from tests.support import contents
+
+
+@pytest.fixture(autouse=True)
+def two_seconds_a_step(monkeypatch):
+    monkeypatch.setattr(reproduce, "seconds_a_step", lambda *_: 2.0)
+
+
+def run(out, flags):
+    return main(["reproduce", "--out", str(out), *flags.split()])
+
+
+def test_a_stopped_study_goes_on_and_a_finished_one_is_left_as_it_is(tmp_path, monkeypatch, capsys):
+    flags = "--protocols partial --presets orsa-geo --seeds 1 2 --steps 2 --scenes 3"
+    (tmp_path / "reproduce.json").touch()
+    (tmp_path / "partial/.train").mkdir(parents=True)
+    (tmp_path / "partial/.train/shard-00000.safetensors").touch()
+    assert run(tmp_path, flags) == 0
+    table = capsys.readouterr().out
+    errors = [
+        1e4
+        * orsa_gym.evaluate(tmp_path / f"partial/orsa-geo-{n}", tmp_path / "partial/test0-3", progress=False).mse_query
+        for n in (1, 2)
+    ]
+    assert f"| {np.mean(errors):.1f} ± {np.std(errors, ddof=1):.1f} |" in table
+    assert (tmp_path / "results.md").read_text() + "\n" == table
+    monkeypatch.setattr(reproduce, "evaluate", None)
+    monkeypatch.setattr(reproduce, "collect", None)
+    assert (run(tmp_path, flags), capsys.readouterr().out) == (0, table)
+
+
+def test_lorms_protocol_tests_on_more_objects_in_unseen_scenes(tmp_path):
+    assert run(tmp_path, "--protocols lorm --presets lorm-small --seeds 1 --steps 1 --scenes 2") == 0
+    train, crowded = (orsa_gym.load_dataset(tmp_path / "lorm" / name)[0] for name in ("train-2", "test1-2"))
+    assert train.images.shape == (10, 128, 128, 3)
+    assert 3 <= train.object_present[0].sum() <= 6 < crowded.object_present[0].sum()
+    assert train.scene_seed[0] < 2**30 <= crowded.scene_seed[0]
+    assert json.loads((tmp_path / "lorm/lorm-small-1/test1-2.json").read_text())["scenes"] == 2
+
+
+def test_the_estimate_covers_the_full_schedules_and_the_budget(tmp_path, capsys):
+    assert run(tmp_path, "--estimate --protocols partial --minutes 60") == 0
+    *_, full, budget = capsys.readouterr().out.splitlines()
+    assert "about 93 days" in full, "2 s for 800,000 steps and 5 seeds"
+    assert "about 15 hours" in budget
+    assert not contents(tmp_path)
+
+
+@pytest.mark.parametrize(("steps", "warned"), [(200_000, False), (500, True)])
+def test_a_short_run_stands_beside_the_paper_with_a_warning(steps, warned):
+    protocol = PROTOCOLS["partial"]
+    figures = dict.fromkeys((column.figure for column in protocol.columns), 0.5) | {"scenes": 9, "mse_mean_image": 0.03}
+    table = results_table(protocol, protocol.exams[0], {"mulmon": [figures | {"steps": steps}]})
+    assert "| `mulmon`, published | 200,000 | 95.4 ± 5.8 | 173.4 ± 41.0 | 0.45 ± 0.12 | 0.37 ± 0.10 |  |  |  |" in table
+    assert "| The mean image |  | 300.0 | 300.0 |  |" in table
+    assert ("no verdict" in table) == warned
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--protocols clevr", "--presets best", "--presets orsa", "--seeds 1 1", "--seeds", "--minutes 0", "--scenes 0"],
+)
+def test_a_bad_setting_is_one_line_and_writes_nothing(tmp_path, flags, capsys):
+    assert run(tmp_path, flags) == 1
+    assert (capsys.readouterr().err.count("\n"), contents(tmp_path)) == (1, {})
+
+
+def test_a_folder_that_holds_something_else_is_refused(tmp_path):
+    (tmp_path / "results.md").write_text("Mine")
+    assert (run(tmp_path, ""), (tmp_path / "results.md").read_text()) == (1, "Mine")

@@ -20,13 +20,9 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
-# The peer has an environment of its own. It needs Debian's xvfb, libgl1-mesa-dri and libglu1-mesa.
-.venv-peer/installed:
-	$(PYTHON) -m venv .venv-peer
-	.venv-peer/bin/python -m pip install --quiet miniworld==2.1.0
-	touch $@
-
-bench: setup .venv-peer/installed
-	$(BIN)/python -m benchmarks.speed --peer-python .venv-peer/bin/python
+# Miniworld, the peer, needs Debian's xvfb, libgl1-mesa-dri and libglu1-mesa.
+bench: setup
+	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.footprint

@@ -1,4 +1,4 @@
-"""Miniworld's steps a second. It runs under Xvfb, in an environment of its own that `make bench` builds."""
+"""Miniworld's steps a second. It runs under Xvfb."""
 
 import gymnasium as gym
 import numpy as np

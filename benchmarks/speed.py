@@ -94,10 +94,9 @@ def draw_plot(rates: Rates, path: Path) -> None:
     figure.savefig(path)
 
 
-def main(peer_python: str, rounds: int = 7, plot: Path = Path("runs/performance.png")) -> None:
-    """`peer_python` is an interpreter that has Miniworld."""
+def main(rounds: int = 7, plot: Path = Path("runs/performance.png")) -> None:
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1024x768x24"]
-    workers = {PEER: Worker([*screen, peer_python, "-m", "benchmarks.peer"], 1)}
+    workers = {PEER: Worker([*screen, sys.executable, "-m", "benchmarks.peer"], 1)}
     for name, (cores, job) in (JOBS | CUDA_JOBS if torch.cuda.is_available() else JOBS).items():
         if "bfloat16" not in job or "cuda" in job or has_fast_bfloat16(torch.device("cpu")):
             workers[name] = Worker([sys.executable, "-m", "benchmarks.jobs", *job.split()], cores)

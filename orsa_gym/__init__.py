@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import VERSION as __version__
-from orsa_gym.camera import Camera
+from orsa_gym.camera import Camera, look_at
 from orsa_gym.room.registry import register_bundled_envs as _register_bundled_envs
 from orsa_gym.room.registry import register_env
 from orsa_gym.room.tasks import Task
 
 if TYPE_CHECKING:
     from orsa_gym.data.dataset import load_dataset
+    from orsa_gym.data.importing import import_dataset
     from orsa_gym.data.writer import DatasetWriter
     from orsa_gym.models.base import Batch
     from orsa_gym.models.loading import load_model
     from orsa_gym.training.loop import pretrain
     from orsa_gym.workflows.collect import collect
     from orsa_gym.workflows.evaluate import evaluate
+    from orsa_gym.wrappers.cameras import MujocoCameraObservation, PoseObservation
     from orsa_gym.wrappers.single import SlotObservation
     from orsa_gym.wrappers.vector import VectorSlotObservation
 
@@ -28,15 +30,19 @@ __all__ = [
     "Batch",
     "Camera",
     "DatasetWriter",
+    "MujocoCameraObservation",
     "OrsaError",
+    "PoseObservation",
     "SlotObservation",
     "Task",
     "VectorSlotObservation",
     "__version__",
     "collect",
     "evaluate",
+    "import_dataset",
     "load_dataset",
     "load_model",
+    "look_at",
     "pretrain",
     "register_env",
 ]
@@ -44,10 +50,13 @@ __all__ = [
 _LAZY_MODULES = {
     "Batch": "models.base",
     "DatasetWriter": "data.writer",
+    "MujocoCameraObservation": "wrappers.cameras",
+    "PoseObservation": "wrappers.cameras",
     "SlotObservation": "wrappers.single",
     "VectorSlotObservation": "wrappers.vector",
     "collect": "workflows.collect",
     "evaluate": "workflows.evaluate",
+    "import_dataset": "data.importing",
     "load_dataset": "data.dataset",
     "load_model": "models.loading",
     "pretrain": "training.loop",

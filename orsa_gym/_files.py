@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from orsa_gym._errors import OrsaError
+from orsa_gym._limits import MAX_JSON_BYTES
 
 VERSION = version("orsa-gym")
 PathLike = str | os.PathLike[str]
 Kind = Literal["dataset", "model", "agent"]
+
+DRAFT_SUFFIX = ".orsa-gym-draft"
 
 _FORMAT_VERSIONS: dict[Kind, int] = {"dataset": 1, "model": 1, "agent": 1}
 _INDEX_FILES: dict[Kind, str] = {"dataset": "manifest.json", "model": "config.json", "agent": "config.json"}
@@ -33,13 +36,15 @@ def versions(*packages: str) -> dict[str, str]:
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old file or the whole new one, whenever the process stops."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}{DRAFT_SUFFIX}")
     try:
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror}. What was saved before is whole.") from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -52,16 +57,16 @@ def is_vacant(folder: Path) -> bool:
 def check_vacant(folder: Path, cure: str = "choose another folder") -> None:
     if not is_vacant(folder):
         raise OrsaError(f"{folder} already holds something: {cure}.")
-    _check_writable(folder)
+    check_writable(folder)
 
 
 def check_picture_path(path: Path, suffix: str) -> None:
     if path.suffix.lower() != suffix or path.is_dir():
         raise OrsaError(f"Cannot write a picture to {path}: name a file that ends in {suffix}.")
-    _check_writable(path.parent)
+    check_writable(path.parent)
 
 
-def _check_writable(folder: Path) -> None:
+def check_writable(folder: Path) -> None:
     """Find out before a long job, and without making the folder, that it cannot be written."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -71,7 +76,7 @@ def _check_writable(folder: Path) -> None:
 @contextmanager
 def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Report what goes wrong while interpreting a file as damage to that file."""
-    failures += (ValueError, LookupError, TypeError, AttributeError, FileNotFoundError, RecursionError)
+    failures += (ValueError, LookupError, TypeError, AttributeError, OverflowError, FileNotFoundError, RecursionError)
     try:
         yield
     except failures as error:
@@ -79,6 +84,13 @@ def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
             raise
         cause = f"no entry {error}" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise OrsaError(f"{path} is damaged or missing ({cause}): restore it from a copy, or make it again.") from error
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise OrsaError(f"{path} is over the limit of {MAX_JSON_BYTES >> 30} GB for a JSON file.")
+        return json.loads(path.read_bytes())
 
 
 def index_path(folder: Path, kind: Kind) -> Path:
@@ -97,7 +109,7 @@ def read_index(folder: Path, kind: Kind) -> dict[str, Any]:
         cause = f"it has no {path.name}" if folder.exists() else "there is no such folder"
         raise OrsaError(f"{folder} is not an orsa-gym {kind}: {cause}. Check the path.")
     with reading(path):
-        index: dict[str, Any] = json.loads(path.read_bytes())
+        index: dict[str, Any] = read_json(path)
         if index["format"] != f"orsa-gym-{kind}":
             raise OrsaError(f"{folder} is not an orsa-gym {kind}: its format is {index['format']!r}. Check the path.")
         if index["format_version"] > _FORMAT_VERSIONS[kind]:

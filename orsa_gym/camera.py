@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from orsa_gym._errors import OrsaError, check_choice
 
@@ -18,14 +18,14 @@ _TO_Z_UP = {
     "-y": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
     "-x": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
 }
-_QUATERNION_TOLERANCE = 0.1
+_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
 class Camera:
     """A pinhole camera with square pixels, and the conventions that its poses follow.
 
-    A pose is camera to world: a position, then a unit quaternion w, x, y, z.
+    A pose is camera to world: a position, then a unit quaternion w, x, y, z; or a 3x4 or 4x4 matrix.
 
     Attributes:
         fovy_degrees: The vertical field of view.
@@ -69,11 +69,42 @@ def z_up_rotation(camera: Camera) -> NDArray[np.float32]:
     return np.array(_TO_Z_UP[camera.up], np.float32)
 
 
-def check_poses(poses: NDArray[np.floating]) -> None:
-    """Refuse anything but finite poses (..., 7) whose quaternions have a length near 1."""
-    if poses.shape[-1:] != (7,):
-        raise OrsaError(f"A pose is 7 numbers (position, then quaternion w, x, y, z), but got shape {poses.shape}.")
+def is_pose_shape(shape: tuple[int, ...] | None) -> bool:
+    return shape in ((7,), (3, 4), (4, 4))
+
+
+def as_poses(values: ArrayLike, leading: tuple[int, ...]) -> NDArray[np.float32]:
+    """Checked poses (*leading, 7), from 7 numbers or a 3x4 or 4x4 matrix each."""
+    poses = np.asarray(values, np.float32)
+    if poses.shape[: len(leading)] != leading or not is_pose_shape(poses.shape[len(leading) :]):
+        raise OrsaError(f"poses must have shape {(*leading, 7)}, or be 3x4 or 4x4 matrices: got {poses.shape}.")
     if not np.isfinite(poses).all():
         raise OrsaError("A pose is not finite: it holds NaN or infinity. Check the source of the poses.")
-    if (np.abs(np.linalg.norm(poses[..., 3:], axis=-1) - 1) > _QUATERNION_TOLERANCE).any():
+    if poses.shape[-1] == 4:
+        return _from_matrices(poses.reshape(-1, *poses.shape[-2:])).reshape(*leading, 7)
+    if (np.abs(np.linalg.norm(poses[..., 3:], axis=-1) - 1) > _TOLERANCE).any():
         raise OrsaError("A pose's last 4 numbers are not a unit quaternion: give position, then w, x, y, z.")
+    return poses
+
+
+def look_at(positions: ArrayLike, targets: ArrayLike, up: str = "z") -> NDArray[np.float32]:
+    """Poses (..., 7) of level cameras with OpenGL axes, at positions (..., 3) and facing targets."""
+    check_choice("up axis", up, _TO_Z_UP)
+    eyes, aims = np.broadcast_arrays(np.asarray(positions, float), np.asarray(targets, float))
+    right = np.cross(_TO_Z_UP[up][2], eyes - aims)
+    if not np.linalg.norm(right, axis=-1).all():
+        raise OrsaError("A camera looks straight up or down, or stands on its target: give its pose in full.")
+    axes = np.stack([right, np.cross(eyes - aims, right), eyes - aims], -1)
+    matrices = np.concatenate([axes / np.linalg.norm(axes, axis=-2, keepdims=True), eyes[..., None]], -1)
+    return as_poses(matrices, eyes.shape[:-1])
+
+
+def _from_matrices(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
+    from scipy.spatial.transform import Rotation  # too slow for `import orsa_gym`
+
+    rotations = matrices[:, :3, :3].astype(np.float64)
+    if not np.allclose(matrices[:, 3:], (0, 0, 0, 1), atol=1e-3):
+        raise OrsaError("A pose matrix's last row is not 0, 0, 0, 1: if its position is there, transpose it.")
+    if not np.allclose(rotations.mT @ rotations, np.eye(3), atol=_TOLERANCE) or (np.linalg.det(rotations) < 0).any():
+        raise OrsaError("A pose matrix's first 3 columns are not a rotation: they scale, shear or mirror.")
+    return np.hstack([matrices[:, :3, 3], Rotation.from_matrix(rotations).as_quat(scalar_first=True)], dtype=np.float32)

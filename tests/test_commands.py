@@ -70,6 +70,10 @@ def test_demo_trains_and_films_and_keeps_an_earlier_run(tmp_path, capsys):
         ("train absent.toml --out new", "absent.toml"),
         ("play CartPole-v1 --scripted", "Only the rooms"),
         (f"play {PARTIAL} --objects 11", "objects must be"),
+        ("play", "STR"),
+        (f"collect {PARTIAL} --out new --episodes many", "--episodes"),
+        (f"collect {PARTIAL} --out new --episode 3", "--episodes"),
+        ("import mine --out new", "none of the layouts"),
         ("play nobody", "Unknown agent"),
         (f"play {PARTIAL} --video mine/notes.txt", ".gif"),
     ],
@@ -83,6 +87,13 @@ def test_a_mistake_gives_one_line_and_changes_nothing(tmp_path, capsys, line, ca
     assert (output, len(message.splitlines())) == ("", 1)
     assert cause in message
     assert (contents(tmp_path), (tmp_path / "new").exists()) == (before, False)
+
+
+def test_doctor_finds_what_works_and_names_a_cure_for_the_rest(python):
+    result = python("-m", "orsa_gym", "doctor", DISPLAY=None, WAYLAND_DISPLAY=None, CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 0
+    for line in ("ok +Rooms", "ok +The model on the CPU", "no +The model on CUDA: It needs", "no .*glfw: It needs"):
+        assert re.search(f"^{line}", result.stdout, re.MULTILINE)
 
 
 def test_json_is_alone_on_standard_output(python):

@@ -68,7 +68,7 @@ def test_a_dataset_can_go_to_a_worker_process(tmp_path):
         ({"images": np.zeros((3, 9, 9, 3), np.uint8)}, "same arrays"),
         ({"poses": np.full((3, 7), np.nan)}, "not finite"),
         ({"poses": np.zeros((3, 7))}, "unit quaternion"),
-        ({"poses": np.zeros((3, 4, 4))}, "7 numbers"),
+        ({"poses": np.zeros((3, 3, 3))}, "3x4 or 4x4"),
         ({"flags": np.zeros(2, bool)}, "a row for each"),
         ({"flags": ["a", "b", "c"]}, "numbers"),
         ({"extra": np.zeros(3)}, "same arrays"),

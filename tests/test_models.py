@@ -133,8 +133,8 @@ def test_the_scene_frame_removes_a_worlds_units_axes_and_origin(views):
     ("name", "spoil", "cause"),
     [
         ("images", lambda images: images / 255, "uint8"),
-        ("images", lambda images: images.transpose(0, 3, 1, 2), r"\(B, 64, 64, 3\)"),
-        ("images", lambda images: images[0], r"\(B, 64, 64, 3\)"),
+        ("images", lambda images: images.transpose(0, 3, 1, 2), r"\(B, H, W, 3\)"),
+        ("images", lambda images: images[0], r"\(B, H, W, 3\)"),
         ("poses", lambda poses: poses[:1], r"\(2, 7\)"),
         ("poses", lambda poses: poses * np.nan, "not finite"),
         ("poses", lambda poses: poses * 0, "unit quaternion"),

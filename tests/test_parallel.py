@@ -51,13 +51,13 @@ def set_threads():
 def test_the_helper_changes_no_weight_even_if_it_is_killed(walks, tmp_path, monkeypatch, set_threads):
     ask, answered = Helper.ask, []
 
-    def ask_once_ready(helper, step, carried):
-        if step == 0:
+    def ask_once_ready(helper, turn):
+        if turn.step == 0:
             helper._greeting.join()
-        if step == 9:
+        if turn.step == 9:
             helper._process.kill()
             time.sleep(0.1)
-        answered.append(share := ask(helper, step, carried)())
+        answered.append(share := ask(helper, turn)())
         return lambda: share
 
     monkeypatch.setattr(Helper, "ask", ask_once_ready)

@@ -59,7 +59,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(views, walks, tm
         return step(trainer, progress)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "_SECONDS_PER_CHECKPOINT", 0)
+        patch.setattr(loop, "SECONDS_PER_SAVE", 0)
         patch.setattr(Trainer, "step", interrupted)
         with pytest.raises(KeyboardInterrupt):
             pretrain([views, walks], tmp_path / "broken", steps=12)
@@ -79,7 +79,7 @@ def test_bfloat16_is_for_training_alone_and_barely_moves_the_loss(views, tmp_pat
 
 def test_init_starts_from_a_models_weights(model, views, tmp_path):
     tuned = pretrain(views, tmp_path, init="orsa-t-geo-room-v1", steps=2)
-    assert tuned.config == model.config
+    assert (tuned.config.frame, tuned.config.appearance) == (model.config.frame, True)
     assert 0 < (tuned.encoder.ray.weight - model.encoder.ray.weight).abs().max() < 1e-3
 
 

@@ -60,7 +60,7 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
 
     step = progress.Curve._on_step
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(training, "_SECONDS_PER_CHECKPOINT", 0)
+        patch.setattr(training, "SECONDS_PER_SAVE", 0)
         patch.setattr(progress.Curve, "_on_step", stop_in_the_third_rollout)
         train(PARTIAL, tmp_path, steps=4000, seed=3, **STATE)
     assert load_agent(tmp_path).made_with["steps"] == 2048

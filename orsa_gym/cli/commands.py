@@ -47,6 +47,7 @@ def collect(
     up: str = "z",
     image_key: str = "image",
     pose_key: str = "pose",
+    resume: bool = False,
 ) -> None:
     """Log trajectories, with ground truth where the environment has it.
 
@@ -64,6 +65,7 @@ def collect(
         up: With --fovy, the world's up axis.
         image_key: The observation's key for the image.
         pose_key: The observation's key for the pose.
+        resume: Keep the episodes in the folder, and add the rest.
     """
     if fovy is None and (axes, up) != ("opengl", "z"):
         raise orsa_gym.OrsaError("--axes and --up describe a camera together with --fovy: give that too.")
@@ -79,8 +81,50 @@ def collect(
         camera=None if fovy is None else orsa_gym.Camera(fovy, axes, up),
         image_key=image_key,
         pose_key=pose_key,
+        resume=resume,
     )
-    print(f"Wrote {len(dataset):,} episodes, {sum(map(len, dataset)):,} frames, to {out}")
+    _describe(dataset)
+
+
+def import_(
+    source: Path,
+    /,
+    *,
+    out: Path,
+    layout: str | None = None,
+    split: str | None = None,
+    height: int | None = None,
+    fovy: float | None = None,
+    axes: str = "opengl",
+    up: str = "z",
+    image_key: str = "image",
+    pose_key: str = "pose",
+    allow_pickle: bool = False,
+    resume: bool = False,
+) -> None:
+    """Convert someone else's data into a dataset.
+
+    Args:
+        source: A file or a folder.
+        out: A new folder for the dataset.
+        layout: clevr, mulmon, ocloc, nerf, minari or folders. By default it is told from the files.
+        split: Where the source has several; train by default.
+        height: Scale the images to so many rows. The presets learn fastest at about 64.
+        fovy: The vertical field of view in degrees, where the source has none or a wrong one.
+        axes: The camera's axes: opengl or opencv.
+        up: The world's up axis.
+        image_key: A Minari observation's key for the image.
+        pose_key: A Minari observation's key for the pose.
+        allow_pickle: Read arrays that need unpickling, which can run any code.
+        resume: Keep the scenes in the folder, and add the rest.
+    """
+    _describe(orsa_gym.import_dataset(**locals()))
+
+
+def _describe(dataset: Any) -> None:
+    height, width = dataset.image_size
+    sizes = f"{len(dataset):,} episodes, {sum(map(len, dataset)):,} frames of {width}x{height}"
+    print(f"Wrote {sizes}, {'with' if 'poses' in dataset.names else 'without'} poses, to {dataset.folder}")
 
 
 def pretrain(
@@ -316,6 +360,18 @@ def play(
         device=device,
     )
     _print(asdict(score) | ({"video": str(video)} if video else {}), json)
+
+
+def doctor() -> None:
+    """Say which devices, renderers and extras work here, and how to mend those that do not."""
+    from orsa_gym.workflows.doctor import examine
+
+    findings = []
+    for finding in examine():
+        print(finding, flush=True)
+        findings.append(finding)
+    if broken := [finding.name for finding in findings if finding.needed and not finding.works]:
+        raise orsa_gym.OrsaError(f"It cannot run without: {', '.join(broken)}.")
 
 
 def _print(figures: dict[str, Any], as_json: bool) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from orsa_gym._errors import OrsaError
+from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike, index_path, read_index, reading
+from orsa_gym._limits import MAX_EPISODE_BYTES, MAX_EPISODE_FRAMES, MAX_STORED_SIDE
 from orsa_gym.camera import Camera
 
 
@@ -71,10 +72,12 @@ class Dataset(Sequence[Episode]):
             self.names = tuple(manifest["arrays"])
             height, width, _ = manifest["arrays"]["images"]["shape"]
             self.image_size: tuple[int, int] = (height, width)
+            layout = {name: (array["dtype"], array["shape"]) for name, array in manifest["arrays"].items()}
             for shard in manifest["shards"]:
                 offsets = shard["offsets"]
                 if offsets[0] != 0 or min(np.diff(offsets)) < 1:
                     raise ValueError("episode offsets must rise from 0")
+                check_episode_size(max(np.diff(offsets)), layout)
                 arrays = _map_shard(folder / Path(shard["file"]).name, manifest["arrays"], offsets[-1])
                 self._episodes += [Episode(arrays, range(*span)) for span in pairwise(offsets)]
             if not self._episodes:
@@ -96,7 +99,7 @@ class Dataset(Sequence[Episode]):
 
 
 def load_dataset(folder: PathLike | Dataset) -> Dataset:
-    """Open a folder that `collect` or `DatasetWriter` wrote."""
+    """Open a folder that `collect`, `import` or `DatasetWriter` wrote."""
     return folder if isinstance(folder, Dataset) else Dataset(Path(folder))
 
 
@@ -105,6 +108,18 @@ def posed_camera(dataset: Dataset) -> Camera:
     if dataset.camera is None or "poses" not in dataset.names:
         raise OrsaError(f"{dataset.folder} has no camera poses, and this model needs them: record `poses` too.")
     return dataset.camera
+
+
+def check_episode_size(frames: int, layout: dict[str, tuple[Any, Sequence[int]]]) -> None:
+    """`layout` has each array's type, and its shape for one frame."""
+    check_integer("The number of frames in an episode", frames, 1, MAX_EPISODE_FRAMES)
+    for side in layout["images"][1][:2]:
+        check_integer("An image's side", side, 1, MAX_STORED_SIDE)
+    if np.dtype(layout["images"][0]) != np.uint8 or layout["images"][1][2] != 3:
+        raise OrsaError("images must be uint8, with 3 channels.")
+    frame_bytes = sum(np.dtype(kind).itemsize * np.prod(shape, dtype=float) for kind, shape in layout.values())
+    if frames * frame_bytes > MAX_EPISODE_BYTES:
+        raise OrsaError(f"An episode is over the limit of {MAX_EPISODE_BYTES >> 30} GB: split it.")
 
 
 def _map_shard(path: Path, layout: dict[str, Any], frames: int) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What every model offers: observe views, decode slots, give a loss, be saved."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -15,17 +16,18 @@ from torch.nn import functional
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike
-from orsa_gym.camera import Camera, check_poses
+from orsa_gym._limits import MAX_IMAGE_SIDE, MAX_SLOTS, MAX_STORED_SIDE
+from orsa_gym.camera import Camera, as_poses
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.devices import keep_freed_memory, upload
-from orsa_gym.models.frame import SceneFrame, Viewpoints
+from orsa_gym.models.fitting import fit_camera, fit_images
+from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.weights import check_replaceable, write_weights
 
 Array = Tensor | NDArray[Any]
 
-MAX_SLOTS = 64
-MAX_IMAGE_SIDE = 1024
-
 _CPU_PIXELS_AT_ONCE = 2**18 + 2**17  # more would push the layers' outputs out of the cache
+_FOVY_TOLERANCE = 0.1
 
 
 class Memory(NamedTuple):
@@ -70,33 +72,6 @@ class Lesson(NamedTuple):
     rng: Generator | None
 
 
-@dataclass(frozen=True)
-class ModelConfig:
-    preset: str
-    camera: Camera | None = None
-    image_size: tuple[int, int] = (64, 64)
-    frame: SceneFrame = field(default_factory=SceneFrame)
-    num_slots: int = 7
-    slot_size: int = 64
-    window: int = 4  # slot sets in the memory's history
-    transformer: bool = True
-    width: int = 48  # channels of the image encoder
-
-    def __post_init__(self) -> None:
-        for side in self.image_size:
-            check_integer("An image's side", side, 8, MAX_IMAGE_SIDE)
-        check_integer("num_slots", self.num_slots, 2, MAX_SLOTS)
-        check_integer("slot_size", self.slot_size, 32, 512)
-        check_integer("window", self.window, 1, 64)
-        check_integer("width", self.width, 8, 512)
-
-    @classmethod
-    def from_json(cls, entries: dict[str, Any]) -> "ModelConfig":
-        height, width = entries["image_size"]
-        parsed = {"camera": entries["camera"] and Camera(**entries["camera"]), "frame": SceneFrame(**entries["frame"])}
-        return cls(**{**entries, **parsed, "image_size": (height, width)})
-
-
 class SlotModel(nn.Module, ABC):
     """Checks and converts the caller's arrays. Subclasses see only float tensors in the scene frame.
 
@@ -105,10 +80,12 @@ class SlotModel(nn.Module, ABC):
         has_positions: Whether a slot is a position, then numbers in -1..1.
         needs_poses: If not, the model ignores poses and cannot draw from one.
         starts_are_learned: Whether each slot has a start of its own, so that no slot can be added after training.
+        suits_any_size: Whether the same weights serve images of any size.
         recent_size: The length of `Memory.recent`.
     """
 
-    has_positions, needs_poses, starts_are_learned, recent_size = False, True, False, 0
+    needs_poses, recent_size = True, 0
+    has_positions = starts_are_learned = suits_any_size = False
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -117,6 +94,7 @@ class SlotModel(nn.Module, ABC):
         keep_freed_memory()
         self.config = config
         self.made_with: dict[str, Any] = {}
+        self._has_warned = False
 
     @property
     def camera(self) -> Camera | None:
@@ -153,9 +131,10 @@ class SlotModel(nn.Module, ABC):
         camera: Camera | None = None,
     ) -> Memory:
         """Fold in one view of each of B scenes: uint8 (B, H, W, 3) and (B, 7). `reset` (B,) marks rows to forget."""
-        images = self._images(images, "B")
-        viewpoints = self._viewpoints(poses, images.shape[:1], camera)
+        images, viewpoints = self._views(images, poses, camera, "B")
         before = self._recall(memory, len(images), reset)
+        if self.needs_poses and not self._has_warned:
+            self._warn_if_unfamiliar(cast(Array, poses), viewpoints)
         pieces = math.ceil(images[..., 0].numel() / _CPU_PIXELS_AT_ONCE) if images.is_cpu else 1
         if pieces == 1:
             return self._fold_in(images, viewpoints, before)
@@ -188,11 +167,10 @@ class SlotModel(nn.Module, ABC):
         self, batch: Batch, camera: Camera | None = None, rng: Generator | None = None
     ) -> tuple[Tensor, Memory]:
         """The loss, and the memory after the observed views."""
-        pixels = to_unit_range(self._images(batch.images, "B", "V"))
-        scenes, views = pixels.shape[:2]
+        images, viewpoints = self._views(batch.images, batch.poses, camera, "B", "V")
+        pixels, (scenes, views) = to_unit_range(images), images.shape[:2]
         observed = (views + 1) // 2 if batch.observed is None else batch.observed
         check_integer("observed", observed, 1, views)
-        viewpoints = self._viewpoints(batch.poses, (scenes, views), camera)
         lesson = Lesson(pixels, viewpoints, observed, self._recall(batch.memory, scenes, None), batch.progress, rng)
         loss, memory = self._loss(lesson)
         return loss, self._with_slots(memory, camera)
@@ -249,25 +227,48 @@ class SlotModel(nn.Module, ABC):
     def _tensor(self, values: Array) -> Tensor:
         return values.to(self.device) if isinstance(values, Tensor) else upload(values, self.device)
 
-    def _images(self, images: Array, *axes: str) -> Tensor:
-        images, expected = self._tensor(images), (*self.config.image_size, 3)
-        if images.dtype != torch.uint8 or images.shape[len(axes) :] != expected or not len(images):
+    def _views(
+        self, images: Array, poses: Array | None, camera: Camera | None, *axes: str
+    ) -> tuple[Tensor, Viewpoints]:
+        """Images with these leading axes, fitted to the model's size, and their viewpoints."""
+        images, target = self._tensor(images), self.config.image_size
+        if images.dtype != torch.uint8 or images.shape[len(axes) + 2 :] != (3,) or not images.numel():
             raise OrsaError(
-                f"This model takes uint8 images of shape ({', '.join(map(str, axes + expected))}), "
+                f"This model takes uint8 images of shape ({', '.join(axes)}, H, W, 3), "
                 f"not {str(images.dtype).removeprefix('torch.')} of shape {tuple(images.shape)}."
             )
-        return images
+        if (size := (images.shape[-3], images.shape[-2])) != target:
+            for side in size:
+                check_integer("An image's side", side, 8, MAX_STORED_SIDE)
+            camera = fit_camera(self._camera(camera), size, target) if self.needs_poses else None
+        return fit_images(images, target), self._viewpoints(poses, images.shape[: len(axes)], camera)
+
+    def _warn_if_unfamiliar(self, poses: Array, viewpoints: Viewpoints) -> None:
+        camera, known, differences = viewpoints.camera, self.config.camera_range, []
+        if abs(camera.fovy_degrees / self._camera(None).fovy_degrees - 1) > _FOVY_TOLERANCE:
+            differences.append("field of view")
+        if known:
+            if not viewpoints.positions.is_cpu:  # worked out again, so that the host need not wait for the device
+                on_host = torch.tensor(as_poses(_on_host(poses), (len(poses),)))
+                viewpoints = self.config.frame.viewpoints(on_host, camera)
+            differences += known.differences(viewpoints)
+        if differences:
+            self._has_warned = True
+            warnings.warn(
+                f"These cameras differ from the model's training data in {' and '.join(differences)}, so its slots "
+                "may be poor. Check the poses' units and axes, or fine-tune it with pretrain --init.",
+                stacklevel=3,
+            )
 
     def _viewpoints(self, poses: Array | None, leading: tuple[int, ...], camera: Camera | None) -> Viewpoints:
         if not self.needs_poses:
             return Viewpoints.unknown(math.prod(leading), self.device)
         if poses is None:
             raise OrsaError(f"{self.config.preset} needs a pose for each image.")
-        values = poses.detach().float().cpu().numpy() if isinstance(poses, Tensor) else np.asarray(poses, np.float32)
-        if values.shape != (*leading, 7):
-            raise OrsaError(f"poses must have shape {(*leading, 7)} (position, then quaternion), not {values.shape}.")
-        check_poses(values)
-        return self.config.frame.viewpoints(self._tensor(poses).float().reshape(-1, 7), self._camera(camera))
+        checked = as_poses(_on_host(poses), tuple(leading))
+        # A tensor of 7 numbers keeps its gradient.
+        kept = poses if isinstance(poses, Tensor) and poses.shape == checked.shape else checked
+        return self.config.frame.viewpoints(self._tensor(kept).float().reshape(-1, 7), self._camera(camera))
 
     def _camera(self, given: Camera | None) -> Camera:
         return cast(Camera, given or self.camera)
@@ -291,6 +292,10 @@ class SlotModel(nn.Module, ABC):
             self.config.frame.to_world(slots[..., :3], self._camera(camera)) if self.has_positions else slots[..., :3]
         )
         return memory._replace(slots=torch.cat([places, slots[..., 3:]], -1))
+
+
+def _on_host(values: Array) -> NDArray[Any]:
+    return values.detach().float().cpu().numpy() if isinstance(values, Tensor) else values
 
 
 def to_unit_range(images: Tensor) -> Tensor:

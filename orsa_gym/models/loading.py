@@ -9,12 +9,15 @@ import torch
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike, bundled, index_path, read_index, reading
-from orsa_gym.models.base import ModelConfig, SlotModel
+from orsa_gym.models.base import SlotModel
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.presets import find_preset
 from orsa_gym.models.weights import digest, read_weights, serialize
 
 DEFAULT_MODEL = "orsa-t-geo-room-v1"
+
+_NOT_HASHED = ("appearance", "camera_range")  # the weights show the first, and the second only warns
 
 ModelSource = PathLike | SlotModel | None
 
@@ -50,5 +53,6 @@ def obtain_model(source: ModelSource, device: Device) -> SlotModel:
 
 
 def model_hash(model: SlotModel) -> str:
-    """Equal for two models only if their settings and weights are."""
-    return digest(json.dumps(asdict(model.config), sort_keys=True).encode() + serialize(model.state_dict()))
+    """Equal for two models only if they give the same slots. Stored agents hold it, so it must never change."""
+    settings = {name: value for name, value in asdict(model.config).items() if name not in _NOT_HASHED}
+    return digest(json.dumps(settings, sort_keys=True).encode() + serialize(model.state_dict()))

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orsa_gym._errors import check_choice
-from orsa_gym.models.base import ModelConfig, SlotModel
+from orsa_gym.models.base import SlotModel
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.lorm.paper import PaperLorm
 from orsa_gym.models.lorm.small import SmallLorm
 from orsa_gym.models.mulmon.model import Mulmon
@@ -29,11 +30,14 @@ _GEO = Preset(
         observed=(1, 5),
         queried=3,
         schedule=Schedule(3e-3, warmup_steps=100, decay_share=0.8),
+        # From the start, textures would paint over a misplaced floor or wall, which would then stay there.
+        part_schedules={"decoder.box.scenery.maps": Schedule(3e-3, delay_share=0.3, decay_share=0.7)},
         max_gradient_norm=0.1,
         walk_share=0.3,
         muon=True,
         small_operations=True,
     ),
+    {"appearance": True},
 )
 _ORSA = Preset(
     PaperOrsa,

@@ -1,8 +1,6 @@
 """Two ways to draw the same picture from the simulations' state."""
 
 import copy
-import os
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +10,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from orsa_gym._errors import OrsaError
+from orsa_gym._opengl import open_renderer
 from orsa_gym.camera import Camera, half_extent
 from orsa_gym.room.physics import Physics, Rows
 from orsa_gym.room.raycast_kernel import DRAWN, READY, Stage, draw
@@ -105,16 +103,7 @@ class MujocoRenderer(Renderer):
 
     def _open(self, size: int) -> "mujoco.Renderer":
         if size not in self._by_size:
-            try:
-                self._by_size[size] = mujoco.Renderer(self._model, size, size, max_geom=self._model.ngeom + 1)
-            except Exception as error:  # each OpenGL back end fails with types of its own
-                raise OrsaError(
-                    f"MuJoCo's renderer could not start OpenGL with MUJOCO_GL={os.environ.get('MUJOCO_GL', '')!r} "
-                    f"({' '.join(str(error).split())}). With no display, set MUJOCO_GL=egl or MUJOCO_GL=osmesa "
-                    "before Python starts and install that library, or use renderer='raycast'."
-                ) from error
-            # Left to the interpreter's last clean-up, a renderer finds OpenGL gone and prints a traceback.
-            weakref.finalize(self, self._by_size[size].close)
+            self._by_size[size] = open_renderer(self, self._model, size, size, max_geom=self._model.ngeom + 1)
         return self._by_size[size]
 
 

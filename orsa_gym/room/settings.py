@@ -6,10 +6,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym._limits import MAX_IMAGE_SIDE
 from orsa_gym.room.scene import MAX_OBJECTS, SCENE_SEEDS
 from orsa_gym.room.tasks import Task
-
-MAX_IMAGE_SIZE = 1024  # the offscreen buffer of assets/room.xml
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class RoomSettings:
         check_choice("split", self.split, SCENE_SEEDS)
         check_choice("value for continuous", self.continuous, (False, True))
         check_choice("value for ground_truth", self.ground_truth, (False, True))
-        check_integer("image_size", self.image_size, 8, MAX_IMAGE_SIZE)
+        check_integer("image_size", self.image_size, 8, MAX_IMAGE_SIDE)
         fewest, most = self.object_counts
         check_integer("objects", fewest, 1, MAX_OBJECTS)
         check_integer("The largest count of objects", most, fewest, MAX_OBJECTS)

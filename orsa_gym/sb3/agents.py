@@ -10,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_wrapper
 
 from orsa_gym._envs import find_spec, is_room
-from orsa_gym._errors import OrsaError
+from orsa_gym._errors import OrsaError, check_choice
 from orsa_gym._files import PathLike, bundled, index_path, read_index, reading, versions
 from orsa_gym.camera import Camera
 from orsa_gym.models.base import SlotModel
@@ -59,7 +59,9 @@ class Agent:
             if index["encoder"]:
                 camera = index["wrapper"]["camera"]
                 self._options = index["wrapper"] | {"camera": camera and Camera(**camera)}
-                own, expected = index["encoder"]["name"] or folder / _ENCODER_FOLDER, index["encoder"]["hash"]
+                name, expected = index["encoder"]["name"], index["encoder"]["hash"]
+                check_choice("shipped model", name, (None, *shipped_models()))
+                own = name or folder / _ENCODER_FOLDER
         self.model = obtain_model(model or own, target) if model or own else None
         if self.model and model_hash(self.model) != expected:
             if model:

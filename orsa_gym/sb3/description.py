@@ -11,7 +11,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor
 from torch import Tensor, nn
 
-from orsa_gym._errors import OrsaError
+from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym._limits import MAX_POLICY_LAYERS, MAX_POLICY_WIDTH
 from orsa_gym.sb3.extractor import SlotExtractor
 from orsa_gym.sb3.policy import SlotPolicy
 from orsa_gym.sb3.recipes import find_class
@@ -34,6 +35,7 @@ _ARGUMENT_CLASSES = {
     for known in (SlotExtractor, CombinedExtractor, nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh)
 }
 _CLASS_ARGUMENTS = ("features_extractor_class", "activation_fn")
+_COUNTS = ("n_critics", "n_lstm_layers")
 
 
 def describe_policy(algorithm: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -54,10 +56,12 @@ def describe_policy(algorithm: BaseAlgorithm) -> tuple[dict[str, Any], dict[str,
         },
         "actions": _describe_space(policy.action_space, "actions", tensors),
     }
+    _check_sizes(description)
     return description, tensors
 
 
 def build_policy(description: dict[str, Any], tensors: dict[str, Tensor]) -> BasePolicy:
+    _check_sizes(description)
     observations = {
         key: _build_space(entry, f"observations/{key}", tensors) for key, entry in description["observations"].items()
     }
@@ -70,6 +74,19 @@ def build_policy(description: dict[str, Any], tensors: dict[str, Tensor]) -> Bas
         )
     policy.load_state_dict({key.removeprefix("policy/"): tensors[key] for key in tensors if key.startswith("policy/")})
     return policy
+
+
+def _check_sizes(value: Any, name: str = "policy") -> None:
+    """Any whole number may be a layer's width, and any list a number of layers."""
+    if isinstance(value, dict):
+        for key, part in value.items():
+            _check_sizes(part, key)
+    elif isinstance(value, list):
+        check_integer(f"The length of {name}", len(value), 0, MAX_POLICY_LAYERS)
+        for part in value:
+            _check_sizes(part, name)
+    elif isinstance(value, int) and value > (limit := MAX_POLICY_LAYERS if name in _COUNTS else MAX_POLICY_WIDTH):
+        raise OrsaError(f"{name} is {value}, and the limit is {limit}.")
 
 
 def as_json(value: Any, name: str) -> Any:

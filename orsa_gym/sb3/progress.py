@@ -27,12 +27,12 @@ _STEPS_PER_ROW = 1024
 class Curve(BaseCallback):
     """Rows of steps, seconds, and the mean success and return of recent episodes.
 
-    `between_updates` is called where the algorithm has learnt from every step so far.
+    `between_updates` is called where the algorithm has learnt from every step so far, and says whether to go on.
     """
 
-    def __init__(self, rows: list[Row], between_updates: Callable[[], None]) -> None:
+    def __init__(self, rows: list[Row], between_updates: Callable[[], bool]) -> None:
         super().__init__()
-        self.rows, self._between_updates = rows, between_updates
+        self.rows, self._between_updates, self.going_on = rows, between_updates, True
         self._began = time.monotonic() - (rows[-1][1] if rows else 0)
         self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
         self._returns: deque[float] = deque(maxlen=_RECENT_EPISODES)
@@ -45,7 +45,7 @@ class Curve(BaseCallback):
         write_atomically(path, text.getvalue().encode())
 
     def _on_rollout_start(self) -> None:
-        self._between_updates()
+        self.going_on = self._between_updates()
 
     def _on_step(self) -> bool:
         for info in self.locals["infos"]:
@@ -54,7 +54,7 @@ class Curve(BaseCallback):
                 self._successes += [info["is_success"]] if "is_success" in info else []
         if self.num_timesteps % _STEPS_PER_ROW == 0:
             self._add_row()
-        return True
+        return self.going_on
 
     def _on_training_end(self) -> None:
         if not self.rows or self.rows[-1][0] < self.num_timesteps:

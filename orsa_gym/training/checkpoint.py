@@ -9,10 +9,12 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from orsa_gym._errors import OrsaError
 from orsa_gym._files import reading, write_atomically
 from orsa_gym.models.weights import serialize
 
 CHECKPOINT = "checkpoint.safetensors"
+NOT_FINITE = "Training has reached numbers that are not finite. The last checkpoint is untouched."
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Checkpoint:
         return cls(notes, {f"{group}/{name}": value for group in groups for name, value in groups[group].items()})
 
     def write(self, folder: Path) -> None:
+        if not all(tensor.isfinite().all() for tensor in self.tensors.values()):
+            raise OrsaError(NOT_FINITE)
         write_atomically(folder / CHECKPOINT, serialize(self.tensors, {"notes": json.dumps(self.notes)}))
 
     def group(self, group: str) -> dict[str, Tensor]:

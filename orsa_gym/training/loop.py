@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,18 @@ from torch.utils.tensorboard import SummaryWriter
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike, check_vacant, is_vacant, reading, versions
+from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed, stopping_safely
 from orsa_gym._progress import progress_bar
-from orsa_gym.data.dataset import Dataset, load_dataset, posed_camera
-from orsa_gym.models.base import ModelConfig, SlotModel, write_model
+from orsa_gym.data.dataset import Dataset
+from orsa_gym.models.base import SlotModel, write_model
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.devices import Device, has_fast_bfloat16, resolve_device
-from orsa_gym.models.frame import SceneFrame
-from orsa_gym.models.loading import load_model
-from orsa_gym.models.presets import DEFAULT_PRESET, find_preset, new_model
-from orsa_gym.models.recipe import Recipe
+from orsa_gym.models.presets import find_preset
 from orsa_gym.models.seeding import seeded
 from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
+from orsa_gym.training.start import open_datasets, starting_model
 from orsa_gym.training.trainer import Trainer
 
-_SECONDS_PER_CHECKPOINT = 60
 _STEPS_PER_LOG = 20
 
 
@@ -74,13 +74,14 @@ def pretrain(
     check_choice("precision", precision, ("auto", "float32", "bfloat16"))
     if target.index:
         raise OrsaError(f"Accelerate picks the GPU: set CUDA_VISIBLE_DEVICES={target.index} to choose it.")
-    datasets = _open_datasets(data)
+    datasets = open_datasets(data)
     named = {"preset": preset, "seed": seed, "init": init and str(init), "minutes": minutes, "steps": steps}
     given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
     check_numbers(given)
     given["data"] = [{"episodes": len(dataset), **dataset.made_with} for dataset in datasets]
 
-    with seeded(given.get("seed", 0)):
+    # Of several processes, the first holds the folder for all.
+    with claimed(out) if os.environ.get("RANK", "0") == "0" else nullcontext(), seeded(given.get("seed", 0)):
         checkpoint = Checkpoint.read(out) if resume and not is_vacant(out) else None
         run, model = _reopen(checkpoint, given, out) if checkpoint else _begin(datasets, given, out)
         recipe = find_preset(run.preset).recipe
@@ -89,29 +90,14 @@ def pretrain(
         accelerator = Accelerator(cpu=target.type == "cpu", mixed_precision="no", kwargs_handlers=handlers)
         pays = has_fast_bfloat16(target) and not (target.type == "cpu" and recipe.small_operations)
         bfloat16 = pays if precision == "auto" else precision == "bfloat16"
-        with Trainer(model, recipe, datasets, accelerator, run.seed, bfloat16) as trainer:
-            if checkpoint:
+        trainer, seconds = Trainer(model, recipe, datasets, accelerator, run.seed, bfloat16), 0.0
+        if checkpoint:
+            with reading(out / CHECKPOINT, RuntimeError):
                 trainer.restore(checkpoint)
-            _train(trainer, run, recipe, accelerator, out, checkpoint.notes["seconds"] if checkpoint else 0.0, progress)
+                seconds = float(checkpoint.notes["seconds"])
+        with stopping_safely() as must_stop, trainer:
+            _train(trainer, run, accelerator, out, seconds, progress, must_stop)
     return model.eval()
-
-
-def _open_datasets(data: PathLike | Dataset | Sequence[PathLike | Dataset]) -> list[Dataset]:
-    datasets = [load_dataset(one) for one in ([data] if isinstance(data, str | os.PathLike | Dataset) else data)]
-    if not datasets:
-        raise OrsaError("Give at least one dataset to train on.")
-    _shared(datasets, "an image size", lambda dataset: dataset.image_size)
-    return datasets
-
-
-def _shared(datasets: list[Dataset], what: str, read: Callable[[Dataset], Any]) -> Any:
-    first, *others = datasets
-    for other in others:
-        if read(other) != read(first):
-            raise OrsaError(
-                f"Datasets must share {what}: {first.folder} has {read(first)}, and {other.folder} has {read(other)}."
-            )
-    return read(first)
 
 
 def check_numbers(given: dict[str, Any]) -> None:
@@ -123,23 +109,8 @@ def check_numbers(given: dict[str, Any]) -> None:
 
 def _begin(datasets: list[Dataset], given: dict[str, Any], out: Path) -> tuple[_Run, SlotModel]:
     check_vacant(out, "resume that run, or choose another folder" if (out / CHECKPOINT).exists() else "choose another")
-    image_size, seed = datasets[0].image_size, given.get("seed", 0)
-    model = load_model(given["init"], "cpu") if "init" in given else None
-    preset = given.get("preset", model.config.preset if model else DEFAULT_PRESET)
-    camera = _shared(datasets, "a camera", posed_camera) if find_preset(preset).network.needs_poses else None
-    if model:
-        if preset != model.config.preset:
-            raise OrsaError(f"{given['init']} has the preset {model.config.preset}: leave that flag out.")
-        if image_size != model.config.image_size:
-            raise OrsaError(
-                f"{given['init']} takes images of {model.config.image_size}, but the data has {image_size}."
-            )
-        model.config = replace(model.config, camera=camera)
-    elif camera:
-        poses = np.concatenate([episode["poses"] for dataset in datasets for episode in dataset])
-        model = new_model(preset, camera=camera, image_size=image_size, frame=SceneFrame.fit(poses, camera))
-    else:
-        model = new_model(preset, image_size=image_size)
+    model = starting_model(datasets, given.get("preset"), given.get("init"))
+    preset, seed = model.config.preset, given.get("seed", 0)
     steps = given.get("steps", None if "minutes" in given else find_preset(preset).recipe.steps)
     return _Run(given["data"], preset, seed, given.get("init"), given.get("minutes"), steps), model
 
@@ -158,8 +129,15 @@ def _reopen(checkpoint: Checkpoint, given: dict[str, Any], out: Path) -> tuple[_
 
 
 def _train(
-    trainer: Trainer, run: _Run, recipe: Recipe, accelerator: Accelerator, out: Path, seconds: float, show: bool
+    trainer: Trainer,
+    run: _Run,
+    accelerator: Accelerator,
+    out: Path,
+    seconds: float,
+    show: bool,
+    must_stop: Callable[[], bool],
 ) -> None:
+    recipe = find_preset(run.preset).recipe
     model, main, began = trainer.model, accelerator.is_main_process, time.monotonic() - seconds
 
     def save() -> None:
@@ -172,14 +150,15 @@ def _train(
 
     accelerator.wait_for_everyone()  # each process must have found the folder vacant before one writes to it
     save()
-    saved_at, losses = seconds, []
+    saved_at, losses, stopped = seconds, [], 0.0
     curves = SummaryWriter(str(out / "tensorboard"), purge_step=trainer.steps + 1) if main else None
-    with progress_bar("Pretraining", show and main) as report:
-        while (done := run.progress(trainer.steps, seconds)) < 1:
+    with curves or nullcontext(), progress_bar("Pretraining", show and main) as report:
+        while (done := run.progress(trainer.steps, seconds)) < 1 and not stopped:
             rate = recipe.schedule.rate(trainer.steps, done)
             losses.append(trainer.step(done))
             # Processes share one clock, so that they all stop at the same step.
-            seconds = accelerator.reduce(torch.tensor(time.monotonic() - began, device=model.device), "mean").item()
+            own = torch.tensor([time.monotonic() - began, must_stop()], device=model.device)
+            seconds, stopped = accelerator.reduce(own, "mean").tolist()
             done = run.progress(trainer.steps, seconds)
             report(done, f"step {trainer.steps}, loss {np.mean(losses):.5f}")
             if len(losses) == _STEPS_PER_LOG or done >= 1:
@@ -187,9 +166,7 @@ def _train(
                     curves.add_scalar("train/loss", np.mean(losses), trainer.steps)
                     curves.add_scalar("train/learning_rate", rate, trainer.steps)
                 losses.clear()
-            if seconds - saved_at >= _SECONDS_PER_CHECKPOINT or done >= 1:
+            if seconds - saved_at >= SECONDS_PER_SAVE or done >= 1 or stopped:
                 save()
                 saved_at = seconds
-    if curves:
-        curves.close()
     accelerator.wait_for_everyone()  # so that each finds the model written

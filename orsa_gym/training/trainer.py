@@ -1,5 +1,6 @@
 """A model under training, and all that changes from one step to the next."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
@@ -12,7 +13,7 @@ from orsa_gym.data.dataset import Dataset
 from orsa_gym.models.base import Memory, SlotModel
 from orsa_gym.models.layers import use_bfloat16
 from orsa_gym.models.recipe import Recipe
-from orsa_gym.training.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
+from orsa_gym.training.checkpoint import NOT_FINITE, Checkpoint, optimizer_tensors, restore_optimizer
 from orsa_gym.training.helper import Helper
 from orsa_gym.training.lane import Lane, LanePlan, Turn, pieces
 from orsa_gym.training.optimizer import make_optimizers
@@ -69,8 +70,9 @@ class Trainer:
             shares.append(answer() or self._lanes[1].run(turns[1]))
 
         gradient = sum((share.gradient for share in shares[1:]), shares[0].gradient)
-        if not (norm := gradient.norm()).isfinite():
-            raise OrsaError(f"The gradient is not finite at step {self.steps + 1}. The last checkpoint is untouched.")
+        loss, norm = sum(share.loss.item() for share in shares), gradient.norm()
+        if not (math.isfinite(loss) and norm.isfinite()):
+            raise OrsaError(NOT_FINITE)
         if self._recipe.max_gradient_norm:
             gradient *= (self._recipe.max_gradient_norm / norm).clamp(max=1)
         for weight, part in pieces(gradient, self._weights):
@@ -79,7 +81,7 @@ class Trainer:
             optimizer.param_groups[0]["lr"] = schedule.rate(self.steps, progress)
             optimizer.step()
         self.steps, self._carried = self.steps + 1, [share.carried for share in shares]
-        return sum(share.loss.item() for share in shares)
+        return loss
 
     def checkpoint(self, notes: dict[str, Any]) -> Checkpoint:
         groups = {f"optimizer{n}": optimizer_tensors(optimizer) for n, (optimizer, _) in enumerate(self._optimizers)}

@@ -21,6 +21,7 @@ from orsa_gym.data.dataset import Dataset, Episode, load_dataset, posed_camera
 from orsa_gym.metrics import segmentation
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
+from orsa_gym.models.fitting import fit_camera, fit_images, fit_labels
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.models.lorm.algorithm import Lorm
 from orsa_gym.workflows.following import NEEDED_ARRAYS, follow, object_figures
@@ -80,7 +81,7 @@ def evaluate(
         raise OrsaError(f"No episode of {dataset.folder} has the {frames} frames that evaluation needs.")
 
     scores: dict[str, list[float]] = defaultdict(list)
-    moments, findings = np.zeros((2, *dataset.image_size, 3)), []
+    moments, findings = np.zeros((2, *loaded.config.image_size, 3)), []
     with progress_bar("Evaluating", progress) as report:
         for start in range(0, len(episodes), _SCENES_PER_PASS):
             some = episodes[start : start + _SCENES_PER_PASS]
@@ -120,7 +121,10 @@ def _spaced(episode: Episode, name: str, count: int) -> NDArray[Any]:
 def _predict(
     model: SlotModel, episodes: list[Episode], frames: int, slots: int, camera: Camera | None
 ) -> list[Prediction]:
-    images = np.stack([_spaced(episode, "images", frames) for episode in episodes])
+    """All at the model's own size."""
+    size, given = model.config.image_size, np.stack([_spaced(episode, "images", frames) for episode in episodes])
+    images = fit_images(torch.from_numpy(given), size).numpy()
+    camera = camera and fit_camera(camera, given.shape[2:4], size)
     if isinstance(model, Lorm):
         encoding = model.encode(images, slots)
         drawn = [model.draw(encoding.slots, codes) for codes in encoding.view_codes.unbind(1)]
@@ -133,12 +137,11 @@ def _predict(
             drawn.append(model.decode(memory.slots, poses[:, view], camera=camera))
     rgb = torch.stack([views.rgb for views in drawn], 1).cpu().numpy()
     labels = torch.stack([views.masks.max(1).indices for views in drawn], 1).cpu().numpy()
-    return [
-        Prediction(
-            images[n] / 255, rgb[n], labels[n], _spaced(episode, "masks", frames) if "masks" in episode else None
-        )
-        for n, episode in enumerate(episodes)
-    ]
+    truths = (
+        fit_labels(torch.from_numpy(_spaced(episode, "masks", frames)), size).numpy() if "masks" in episode else None
+        for episode in episodes
+    )
+    return list(map(Prediction, images / 255, rgb, labels, truths))
 
 
 def _scores(prediction: Prediction, episode: Episode, observed: int, slots: int) -> Iterator[tuple[str, float]]:

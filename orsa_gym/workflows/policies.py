@@ -52,25 +52,27 @@ def prepare_env(
     return gym.wrappers.TimeLimit(env, max_steps) if max_steps else env
 
 
-def make_recorder(env: gym.Env[Any, Any], policy: PathLike | None, seed: int) -> tuple[str, Recorder]:
-    """The policy's name for the record, and a function that plays it."""
+def policy_name(env: gym.Env[Any, Any], policy: PathLike | None) -> str:
+    return str(policy or ("views" if isinstance(env.unwrapped, RoomEnv) else "random"))
+
+
+def make_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
     room = env.unwrapped if isinstance(env.unwrapped, RoomEnv) else None
-    name = str(policy or ("views" if room else "random"))
     if name == "random":
         actions = copy.deepcopy(env.action_space)
         actions.seed(seed)
-        return name, partial(_roll_out, env, lambda: lambda _: actions.sample())
+        return partial(_roll_out, env, lambda: lambda _: actions.sample())
     if name not in ("views", "explore", "scripted"):
-        return name, _agent_recorder(env, name, seed)
+        return _agent_recorder(env, name, seed)
     if room is None:
         raise OrsaError(f"The policy {name!r} needs one of orsa-gym's rooms: use 'random' or an agent.")
     if name == "explore":
-        return name, partial(_roll_out, env, partial(_explorer, room, np.random.default_rng(seed)))
+        return partial(_roll_out, env, partial(_explorer, room, np.random.default_rng(seed)))
     if name == "scripted":
-        return name, partial(_roll_out, env, partial(solver_actor, room))
+        return partial(_roll_out, env, partial(solver_actor, room))
     if _changes_observations(env):
         raise OrsaError("The policy 'views' would bypass this room's observation wrappers: use 'explore' or 'random'.")
-    return name, partial(_random_views, env)
+    return partial(_random_views, env)
 
 
 def _changes_observations(env: gym.Env[Any, Any]) -> bool:

@@ -11,7 +11,8 @@ from typing import Any
 import gymnasium as gym
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
-from orsa_gym._files import PathLike, check_vacant, reading, write_atomically
+from orsa_gym._files import PathLike, check_vacant, read_json, reading, write_atomically
+from orsa_gym._long_jobs import claimed
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.loading import model_hash
@@ -79,8 +80,12 @@ def estimate(study: Study, device: Device = "auto") -> str:
 
 def reproduce(out: PathLike, study: Study, *, device: Device = "auto", say: Callable[[str], None] | None = None) -> str:
     """Give the tables as Markdown, also kept in `out`. What is finished there is kept, and the rest goes on."""
-    out, tables, progress = Path(out), [], say is not None
-    say = say or (lambda _: None)
+    with claimed(Path(out)):
+        return _reproduce(Path(out), study, device, say or (lambda _: None), say is not None)
+
+
+def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], None], progress: bool) -> str:
+    tables = []
     if not (out / _MARK).exists():
         check_vacant(out)
     say(estimate(study, device) if progress else "")
@@ -125,7 +130,7 @@ def _figures(model: SlotModel, run: Path, test: Path, exam: Exam, progress: bool
     path, weights = run / f"{test.name}.json", model_hash(model)
     if path.exists():
         with reading(path):
-            if (kept := json.loads(path.read_bytes()))["weights"] == weights:
+            if (kept := read_json(path))["weights"] == weights:
                 return dict(kept)
     scores = evaluate(model, test, num_slots=exam.num_slots, sheet=path.with_suffix(".png"), progress=progress)
     figures = asdict(scores) | model.made_with["spent"] | {"weights": weights}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import Any, SupportsFloat, cast
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +19,7 @@ from orsa_gym.camera import Camera
 from orsa_gym.metrics.tracking import PRESENT
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
+from orsa_gym.models.fitting import fit_camera, fit_images
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.models.lorm.algorithm import Lorm
 from orsa_gym.room.env import RoomEnv
@@ -56,7 +57,7 @@ def show(
     ) as env:
         check_view_keys(env.observation_space, image_key, pose_key if loaded.needs_poses else None)
         policy = policy or (("explore" if loaded.needs_poses else "views") if in_a_room else "random")
-        record = make_recorder(_SeenFromAbove(env) if in_a_room else env, policy, policy_seed)[1]
+        record = make_recorder(_SeenFromAbove(env) if in_a_room else env, str(policy), policy_seed)
         frames = record(env_seed)
         if isinstance(loaded, Lorm):
             scenes = [[frame.observation[image_key] for frame in scene] for scene in (frames, record(None))]
@@ -92,11 +93,13 @@ class _SeenFromAbove(gym.Wrapper[Any, Any, Any, Any]):
 
 
 def _boards(
-    model: SlotModel, frames: list[Frame], image_key: str, pose_key: str, camera: Camera | None
+    model: SlotModel, frames: list[Frame], image_key: str, pose_key: str, env_camera: Camera | None
 ) -> Iterator[list[list[Panel]]]:
     memory = None
     for observation, info, _ in frames:
-        image, pose = observation[image_key], observation[pose_key]
+        given, pose, size = observation[image_key], observation[pose_key], model.config.image_size
+        image = fit_images(torch.tensor(given[None].copy()), size)[0].numpy()
+        camera = fit_camera(env_camera or cast(Camera, model.camera), given.shape[:2], size)
         memory = model.observe(image[None], pose[None], memory, camera=camera)
         rgb, masks = (part[0].cpu().numpy() for part in model.decode(memory.slots, pose[None], camera=camera))
         presence = model.presence(memory.slots)[0].cpu().numpy()

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -15,7 +16,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from orsa_gym._envs import find_spec, is_room, spread_seeds
 from orsa_gym._errors import OrsaError, check_choice, check_integer
-from orsa_gym._files import PathLike, check_vacant, is_vacant, reading
+from orsa_gym._files import PathLike, check_vacant, index_path, is_vacant, reading
+from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed, stopping_safely
 from orsa_gym._progress import progress_bar
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device, resolve_device
@@ -24,9 +26,7 @@ from orsa_gym.sb3.agents import load_agent, write_agent
 from orsa_gym.sb3.envs import make_plain_env, make_slot_env
 from orsa_gym.sb3.progress import Curve, Row, restore_checkpoint, take_checkpoint
 from orsa_gym.sb3.recipes import OBSERVATIONS, RECIPES
-from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
-
-_SECONDS_PER_CHECKPOINT = 60
+from orsa_gym.training.checkpoint import CHECKPOINT, NOT_FINITE, Checkpoint
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,25 @@ def train(
     named = {"algorithm": algorithm, "observation": observation, "learning_rate": learning_rate, "steps": steps}
     named |= {"continuous": continuous or None, "encoder": _hash(encoder), "seed": seed}
     given: dict[str, Any] = {"env_id": spec.id} | {name: value for name, value in named.items() if value is not None}
+    with claimed(out):
+        return _train(spec, given, encoder, out, resume, target, progress)
 
+
+def _train(
+    spec: EnvSpec,
+    given: dict[str, Any],
+    encoder: SlotModel | None,
+    out: Path,
+    resume: bool,
+    target: torch.device,
+    show: bool,
+) -> Training:
     checkpoint = Checkpoint.read(out) if resume and not is_vacant(out) else None
     run, rows = _reopen(checkpoint, given, out) if checkpoint else (_begin(spec, given, out), [])
     if run.encoded and encoder is None:
-        encoder = load_agent(out, target).model if checkpoint else obtain_model(None, target)
+        encoder = load_agent(out, target).model if index_path(out, "agent").exists() else obtain_model(None, target)
+        if checkpoint and _hash(encoder) != run.encoder:
+            raise OrsaError(f"The run in {out} stopped before it had stored its encoder: give the same model again.")
     recipe, pixels = RECIPES[run.algorithm], run.observation == "pixels"
     rate = run.learning_rate or recipe.learning_rate(pixels)
     run = replace(run, encoder=_hash(encoder), learning_rate=rate)
@@ -101,8 +115,7 @@ def train(
         if checkpoint:
             with reading(out / CHECKPOINT, RuntimeError):
                 restore_checkpoint(learner, checkpoint)
-        if learner.num_timesteps < run.steps:
-            _learn(learner, run, rows, out, progress)
+        _learn(learner, run, rows, out, show)
     return Training(*rows[-1][:3])
 
 
@@ -150,21 +163,32 @@ def _learn(learner: BaseAlgorithm, run: _Run, rows: list[Row], out: Path, show: 
 
     def save() -> None:
         nonlocal saved_at
-        write_agent(learner, out)
+        # The checkpoint goes first. It refuses broken weights, and is all that resuming needs.
         take_checkpoint(learner, {"run": asdict(run), "curve": rows}).write(out)
+        write_agent(learner, out)
         curve.write(out / "curve.csv")
         saved_at = time.monotonic()
 
-    def between_updates() -> None:
+    def between_updates() -> bool:
         if rows:
             report(rows[-1][0] / run.steps, f"{rows[-1][0]:,} steps, success {rows[-1][2]}")
-        if time.monotonic() - saved_at >= _SECONDS_PER_CHECKPOINT:
+        if (stop := must_stop()) or time.monotonic() - saved_at >= SECONDS_PER_SAVE:
             save()
+        return not stop
 
     curve = Curve(rows, between_updates)
-    save()
-    learner.set_logger(configure(str(out / "tensorboard"), ["tensorboard"]))
-    with closing(learner.logger), progress_bar("Training", show) as report:
-        interval = RECIPES[run.algorithm].log_interval
-        learner.learn(run.steps - learner.num_timesteps, curve, interval, reset_num_timesteps=False)
-    save()
+    with stopping_safely() as must_stop:
+        save()
+        if learner.num_timesteps >= run.steps:
+            return
+        learner.set_logger(configure(str(out / "tensorboard"), ["tensorboard"]))
+        with closing(learner.logger), progress_bar("Training", show) as report:
+            interval = RECIPES[run.algorithm].log_interval
+            try:
+                learner.learn(run.steps - learner.num_timesteps, curve, interval, reset_num_timesteps=False)
+            except ValueError as error:  # as torch's distributions report it
+                if all(weight.isfinite().all() for weight in learner.policy.parameters()):
+                    raise
+                raise OrsaError(NOT_FINITE) from error
+        if curve.going_on:
+            save()

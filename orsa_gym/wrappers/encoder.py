@@ -54,12 +54,7 @@ class SlotEncoder:
             raise OrsaError(f"Observations already have {taken[0]!r}: wrap an environment only once.")
         if camera is not None and not isinstance(camera, Camera):
             raise OrsaError(f"camera must be an orsa_gym.Camera, not {camera!r}.")
-        if space[image_key].shape != (*self.model.config.image_size, 3):
-            raise OrsaError(
-                f"The model takes images of shape {(*self.model.config.image_size, 3)}, but {image_key!r} has "
-                f"{space[image_key].shape}: change the image size, or pretrain a model on this one."
-            )
-        self.camera = camera or env_camera or self.model.camera
+        self.camera, self._image_shape = camera or env_camera or self.model.camera, space[image_key].shape
         self.image_key, self.pose_key, self.keep_image, self.remembers = image_key, pose_key, keep_image, memory
         with torch.no_grad():
             self._memory = Memory(*(part.clone() for part in self.model.initial_memory(count, num_slots)))
@@ -126,6 +121,8 @@ class SlotEncoder:
             if key not in observation:
                 raise OrsaError(f"An observation lacks the key {key!r}, which its space declares.")
         images = np.asarray(observation[self.image_key])[index]
+        if images.shape[1:] != self._image_shape:
+            raise OrsaError(f"{self.image_key!r} has shape {images.shape[1:]}, and its space says {self._image_shape}.")
         poses = np.asarray(observation[self.pose_key])[index] if self.model.needs_poses else np.empty((len(images), 0))
         return images, poses
 

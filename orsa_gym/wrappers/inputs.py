@@ -7,7 +7,7 @@ from gymnasium import Env, spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.camera import Camera
+from orsa_gym.camera import Camera, is_pose_shape
 
 
 def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str | None) -> spaces.Dict:
@@ -22,8 +22,8 @@ def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str | No
     image = space[image_key]
     if image.dtype != np.uint8 or len(image.shape or ()) != 3 or (image.shape or ())[-1] != 3:
         raise OrsaError(f"{image_key!r} must be uint8 of shape (H, W, 3), not {image.dtype} of shape {image.shape}.")
-    if pose_key is not None and (shape := space[pose_key].shape) != (7,):
-        raise OrsaError(f"{pose_key!r} must have shape (7,), a position and a quaternion w, x, y, z: got {shape}.")
+    if pose_key is not None and not is_pose_shape(shape := space[pose_key].shape):
+        raise OrsaError(f"{pose_key!r} must be 7 numbers, or a 3x4 or 4x4 matrix, not of shape {shape}.")
     return space
 
 

@@ -8,7 +8,9 @@ import torch
 from torch import Generator, Tensor, nn
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.models.base import MAX_SLOTS, Array, Lesson, Memory, ModelConfig, SlotModel, Views, to_unit_range
+from orsa_gym._limits import MAX_SLOTS
+from orsa_gym.models.base import Array, Lesson, Memory, SlotModel, Views, to_unit_range
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 
 VIEW_SIZE, PATCH = 4, 4
@@ -44,7 +46,7 @@ class Lorm(SlotModel):
 
     def encode(self, images: Array, num_slots: int | None = None) -> Encoding:
         """All V views of each of B scenes at once: uint8 (B, V, H, W, 3)."""
-        frames = to_unit_range(self._images(images, "B", "V"))
+        frames = to_unit_range(self._views(images, None, None, "B", "V")[0])
         return self._encode(frames, self.initial_memory(len(frames), num_slots).slots)
 
     def draw(self, slots: Array, view_codes: Array, size: int | tuple[int, int] | None = None) -> Views:

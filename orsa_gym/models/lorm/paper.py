@@ -7,7 +7,8 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.base import ModelConfig, Views
+from orsa_gym.models.base import Views
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.layers import GridEmbedding, Heavy, convolution, mlp, straight_through
 from orsa_gym.models.lorm.algorithm import VIEW_SIZE, Lorm
 from orsa_gym.models.lorm.attention import SlotEncoder, paired

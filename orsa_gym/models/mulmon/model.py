@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from orsa_gym._errors import check_integer
-from orsa_gym.models.base import MAX_SLOTS, Lesson, Memory, ModelConfig, SlotModel, Views
+from orsa_gym._limits import MAX_SLOTS
+from orsa_gym.models.base import Lesson, Memory, SlotModel, Views
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.mulmon.parts import Decoder, Refiner
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.base import ModelConfig
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.layers import Heavy, coordinates, mlp, start_grey
 from orsa_gym.models.mulmon.mixture import EVIDENCE_CHANNELS, Mixture

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.base import ModelConfig
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.layers import straight_through
 from orsa_gym.models.orsa.algorithm import Tokens, Update
 from orsa_gym.models.orsa.geo.encoder import BACKGROUND, POINT, TURNED_SIZE

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from orsa_gym.models.orsa.geo.appearance import Scenery
+
 _FIRST_WALL_DISTANCE, _FIRST_LAMP_HEIGHT = 3.0, 5.0
 _EDGE_SHARPNESS = 100.0
 
@@ -32,8 +34,9 @@ class Hits(NamedTuple):
 
 
 class Box(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, appearance: bool = False) -> None:
         super().__init__()
+        self.scenery = Scenery() if appearance else None
         self.log_wall_distances = nn.Parameter(torch.zeros(4))  # +x, +y, -x, -y
         self.floor_height = nn.Parameter(torch.zeros(()))
         self.log_tints = nn.Parameter(torch.zeros(3, 5))
@@ -62,7 +65,12 @@ class Box(nn.Module):
         faces = (-_EDGE_SHARPNESS * distances.log()).softmax(1)
         traits = torch.cat([-self.outwards.T, self._face_tints()]).expand(len(eyes), -1, -1)
         normals, tints = (traits @ faces).chunk(2, 1)
-        return Hits(eyes.addcmul(rays, distances.amin(1, keepdim=True).clamp(max=30)), normals, faces[:, 4:], tints)
+        points = eyes.addcmul(rays, distances.amin(1, keepdim=True).clamp(max=30))
+        if self.scenery:
+            floor = functional.pad(self.floor().view(1, 1), (0, 0, 2, 0))
+            texture, overhead = self.scenery(eyes - floor, rays, points - floor, walls)
+            normals, tints = normals * (1 - overhead), tints + texture  # the lamp lights nothing overhead
+        return Hits(points, normals, faces[:, 4:], tints)
 
     def _face_tints(self) -> Tensor:
         """Without the walls' brightness or the floor's. Those are the slot's, and would drift out of its range."""

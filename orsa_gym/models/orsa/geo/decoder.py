@@ -4,15 +4,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from orsa_gym.models.config import ModelConfig
+from orsa_gym.models.orsa.geo.appearance import Markings
 from orsa_gym.models.orsa.geo.box import Box, lambert, log_albedos, unit
-from orsa_gym.models.orsa.geo.slots import ALBEDO, LIGHT, presence
+from orsa_gym.models.orsa.geo.slots import ALBEDO, CODE, LIGHT, presence, size_of
 from orsa_gym.models.orsa.geo.solids import Crossings, Posed, Solids, gather
 
 
 class RayDecoder(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.box, self.solids = Box(), Solids()
+        self.box, self.solids = Box(config.appearance), Solids()
+        self.markings = Markings(size_of(CODE, config.slot_size)) if config.appearance else None
 
     def forward(self, slots: Tensor, eyes: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """Colours (N, 3, R) and masks (N, K, R) of slots (N, K, D), along unit rays (N, 3, R) from eyes (N, 3, 1)."""
@@ -35,6 +38,9 @@ class RayDecoder(nn.Module):
         lamps = (solids.axes * (light.lamp.mT - solids.centres)[..., None, :]).sum(-1)
         traits = torch.cat([lamps, objects[..., ALBEDO], light.ambient.expand(-1, objects.shape[1], 1)], -1)
         lamp, albedo, ambient = gather(traits, seen.owner).split([3, 3, 1], 1)
+        if self.markings:
+            sizes = gather(solids.half_widths.detach().mean(-1, keepdim=True), seen.owner)
+            albedo = albedo * self.markings(gather(objects[..., CODE], seen.owner), seen.entry.detach() / sizes)
         normals = self.solids.surface_normals(solids, seen)
         colors = albedo * (ambient + lambert(normals, functional.normalize(lamp - seen.entry, dim=1)))
 

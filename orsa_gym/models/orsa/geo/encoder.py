@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.models.base import ModelConfig
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.layers import Heavy, mlp
 from orsa_gym.models.orsa.geo.slots import hue

@@ -5,7 +5,8 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import check_integer
-from orsa_gym.models.base import Memory, ModelConfig, Views
+from orsa_gym.models.base import Memory, Views
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.orsa.algorithm import Orsa, Steps, Tokens, Update
 from orsa_gym.models.orsa.geo.absence import Absence
@@ -43,7 +44,7 @@ _SPARSITY_WEIGHT, _ATTENTION_WEIGHT, _POINT_WEIGHT, _GUESS_WEIGHT = 5e-4, 2e-3, 
 
 
 class GeoOrsa(Orsa):
-    has_positions, recent_size = True, FINGERPRINT_SIZE
+    has_positions, suits_any_size, recent_size = True, True, FINGERPRINT_SIZE
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -53,7 +54,7 @@ class GeoOrsa(Orsa):
         self.first_solid = nn.Buffer(torch.tensor([0, 0, 0, *TYPICAL_SHAPE, 0.5, 0.5, 0.5] + 7 * [0]), persistent=False)
         self.first_spread = nn.Buffer(torch.tensor(FIRST_SPREAD), persistent=False)
         self.bounds = nn.Buffer(torch.tensor(3 * [POSITION_LIMIT] + (config.slot_size - 3) * [1]), persistent=False)
-        self.encoder, self.slot_attention, self.decoder = Encoder(config), SlotAttention(config), RayDecoder()
+        self.encoder, self.slot_attention, self.decoder = Encoder(config), SlotAttention(config), RayDecoder(config)
         self.light_fit, self.glimpse, self.absence = LightFit(), Glimpse(), Absence()
         self.refiner = Refiner(config) if config.transformer else None
 

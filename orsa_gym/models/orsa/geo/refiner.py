@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.base import ModelConfig
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.layers import mlp
 from orsa_gym.models.orsa.algorithm import Update
 from orsa_gym.models.orsa.geo.belief import SIZE, variances

@@ -3,7 +3,8 @@
 import torch
 from torch import Generator, Tensor, nn
 
-from orsa_gym.models.base import ModelConfig, Views
+from orsa_gym.models.base import Views
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.orsa.algorithm import Orsa, Steps
 from orsa_gym.models.orsa.paper.parts import BroadcastDecoder, Encoder, ImplicitSlotAttention, Refiner

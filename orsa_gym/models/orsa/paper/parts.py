@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from orsa_gym.models.base import ModelConfig, Views
+from orsa_gym.models.base import Views
+from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.layers import GridEmbedding, Heavy, mlp, straight_through
 from orsa_gym.models.orsa.algorithm import Tokens, Update

@@ -1,0 +1,10 @@
+"""The sizes past which input is refused. docs/formats.md states them."""
+
+MAX_IMAGE_SIDE = 1024  # of a room, as its offscreen buffer, and of a model
+MAX_STORED_SIDE = 8192  # of any image that comes in
+MAX_SLOTS = 64
+MAX_LABEL = 255  # masks are uint8
+MAX_EPISODE_FRAMES = 100_000
+MAX_EPISODE_BYTES = 8 * 2**30
+MAX_JSON_BYTES = 2**30
+MAX_POLICY_LAYERS, MAX_POLICY_WIDTH = 16, 4096

@@ -30,8 +30,6 @@ _GEO = Preset(
         observed=(1, 5),
         queried=3,
         schedule=Schedule(3e-3, warmup_steps=100, decay_share=0.8),
-        # From the start, textures would paint over a misplaced floor or wall, which would then stay there.
-        part_schedules={"decoder.box.scenery.maps": Schedule(3e-3, delay_share=0.3, decay_share=0.7)},
         max_gradient_norm=0.1,
         walk_share=0.3,
         muon=True,

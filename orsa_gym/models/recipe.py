@@ -8,7 +8,6 @@ class Schedule:
     """A learning rate. Shares are of the run, so a short budget goes through the whole schedule sooner."""
 
     peak: float
-    delay_share: float = 0.0  # the first part of the run, in which the rate is 0
     warmup_steps: int = 1
     warmup_share: float = 0.0
     decay_share: float = 0.0  # the last part of the run, over which the rate falls in a line
@@ -17,8 +16,6 @@ class Schedule:
 
     def rate(self, step: int, progress: float) -> float:
         """For step number `step`, from 0, with the share `progress` of the run behind it."""
-        if progress < self.delay_share:
-            return 0.0
         rising = min((step + 1) / self.warmup_steps, progress / self.warmup_share if self.warmup_share else 1.0)
         falling = self.floor + (1 - self.floor) * (1 - progress) / self.decay_share if self.decay_share else 1.0
         return self.peak * min(rising, falling, 1.0) * 0.5 ** (self.halvings * progress)
@@ -32,7 +29,7 @@ class Recipe:
     observed: tuple[int, int]  # the fewest and the most views shown
     queried: int | None  # None: what is left of ten views
     schedule: Schedule
-    part_schedules: dict[str, Schedule] = field(default_factory=dict)  # by a submodule's dotted name
+    part_schedules: dict[str, Schedule] = field(default_factory=dict)  # for the model's attributes of these names
     max_gradient_norm: float | None = None
     walk_share: float = 0.0  # of batches that continue a walk with its memory, if the data has walks
     muon: bool = False

@@ -49,9 +49,7 @@ def orthogonalize(matrix: Tensor) -> Tensor:
 def make_optimizers(model: nn.Module, recipe: Recipe) -> list[tuple[torch.optim.Optimizer, Schedule]]:
     groups: dict[tuple[Schedule, bool], list[nn.Parameter]] = {}
     for name, weight in model.named_parameters():
-        schedule = next(
-            (own for part, own in recipe.part_schedules.items() if name.startswith(f"{part}.")), recipe.schedule
-        )
+        schedule = recipe.part_schedules.get(name.partition(".")[0], recipe.schedule)
         by_muon = recipe.muon and weight.ndim > 1 and min(weight.shape[:2]) >= _THINNEST_MATRIX
         groups.setdefault((schedule, by_muon), []).append(weight)
     adam = partial(torch.optim.Adam, betas=(0.9, 0.98 if recipe.muon else 0.999), fused=True)

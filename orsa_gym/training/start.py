@@ -21,7 +21,7 @@ from orsa_gym.models.loading import load_model
 from orsa_gym.models.presets import DEFAULT_PRESET, find_preset, new_model
 
 _SIDE_STEP = 4  # the side of a patch
-_ENOUGH_EPISODES = 1000  # of a dataset, to tell where its cameras stand
+_ENOUGH_EPISODES = 2000  # to tell where the cameras stand
 
 
 def open_datasets(data: PathLike | Dataset | Sequence[PathLike | Dataset]) -> list[Dataset]:
@@ -64,7 +64,8 @@ def _cameras(datasets: list[Dataset], preset: str, earlier: ModelConfig | None) 
     if not find_preset(preset).network.needs_poses:
         return {}
     camera = _shared(datasets, "a camera", posed_camera)
-    some = (episode for dataset in datasets for episode in dataset[:: math.ceil(len(dataset) / _ENOUGH_EPISODES)])
+    episodes = [episode for dataset in datasets for episode in dataset]
+    some = episodes[:: math.ceil(len(episodes) / _ENOUGH_EPISODES)]
     poses = torch.from_numpy(np.concatenate([episode["poses"] for episode in some]))
     frame, known = (earlier.frame, earlier.camera_range) if earlier else (None, None)
     if frame is None or (known and known.outside(frame.viewpoints(poses, camera)).any(1).mean() > 0.5):

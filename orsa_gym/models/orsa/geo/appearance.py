@@ -24,7 +24,9 @@ class Scenery(nn.Module):
         self.maps = nn.ParameterList(torch.zeros(2, 3, side, side) for side in _SIDES)
         self.top, self.sky = nn.Parameter(torch.zeros(2)), nn.Parameter(torch.zeros(3, 4))
 
-    def forward(self, eyes: Tensor, rays: Tensor, points: Tensor, walls: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, eyes: Tensor, rays: Tensor, points: Tensor, on_floor: Tensor, walls: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Log tints (N, 3, R), and the share (N, 1, R) that is overhead.
 
         Rays (N, 3, R) from eyes (N, 3, 1) meet the box at `points`, all with heights from the floor. `walls` (4,) are
@@ -41,7 +43,19 @@ class Scenery(nn.Module):
         ]
         box, ceiling = torch.stack(layers).sum(0).transpose(1, 2)
         overhead = ((points[:, 2:] - height) / blur).sigmoid()
+        box = _without_drift(box, torch.stack([on_floor, (1 - on_floor) * (1 - overhead)]).detach())
         return torch.lerp(box, ceiling + self.sky[:, :3] @ rays + _SKY_GAIN * self.sky[:, 3:], overhead), overhead
+
+
+def _without_drift(tints: Tensor, regions: Tensor) -> Tensor:
+    """The same tints (N, 3, R), with no gradient for their mean over each region (2, N, 1, R).
+
+    The light fit makes up for any change in that mean, so training would push it on until the slot's range ran out.
+    """
+    if not tints.requires_grad:
+        return tints
+    means = (regions * tints).sum((1, 3), keepdim=True) / (regions.sum((1, 3), keepdim=True) + 1)
+    return tints - (regions * (means - means.detach())).sum(0)
 
 
 class Markings(nn.Module):

@@ -68,7 +68,7 @@ class Box(nn.Module):
         points = eyes.addcmul(rays, distances.amin(1, keepdim=True).clamp(max=30))
         if self.scenery:
             floor = functional.pad(self.floor().view(1, 1), (0, 0, 2, 0))
-            texture, overhead = self.scenery(eyes - floor, rays, points - floor, walls)
+            texture, overhead = self.scenery(eyes - floor, rays, points - floor, faces[:, 4:], walls)
             normals, tints = normals * (1 - overhead), tints + texture  # the lamp lights nothing overhead
         return Hits(points, normals, faces[:, 4:], tints)
 

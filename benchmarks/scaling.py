@@ -6,6 +6,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tyro
@@ -32,13 +33,14 @@ def _measure(job: str, scratch: Path, scenes: int) -> tuple[float, float]:
     data, source, out = scratch / f"collect{scenes}", scratch / f"nerf{scenes}", scratch / f"{job}{scenes}"
     if job == "import":
         _write_as_nerf(data, source)
+    function: Any
     function, arguments, options = {
         "collect": (orsa_gym.collect, (ENV_ID, out), {"episodes": scenes}),
         "import": (orsa_gym.import_dataset, (source, out), {}),
     }.get(job) or (orsa_gym.pretrain, (data, out), {"steps": _STEPS})
     began, most = time.perf_counter(), 0.0
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(function, *arguments, **options, progress=False)  # type: ignore[arg-type]
+        running = thread.submit(function, *arguments, **options, progress=False)
         while wait([running], 0.05).not_done:
             most = max(most, resident_megabytes())
     running.result()

@@ -12,19 +12,19 @@ import tyro
 from rich.text import Text
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.cli import commands
+from orsa_gym.cli.commands import agents, data, machine, models
 
 _COMMANDS = (
-    commands.demo,
-    commands.collect,
-    commands.import_,
-    commands.pretrain,
-    commands.evaluate,
-    commands.show,
-    commands.reproduce,
-    commands.train,
-    commands.play,
-    commands.doctor,
+    agents.demo,
+    data.collect,
+    data.import_,
+    models.pretrain,
+    models.evaluate,
+    models.show,
+    models.reproduce,
+    agents.train,
+    agents.play,
+    machine.doctor,
 )
 _INTERRUPTED = 130  # as shells report Ctrl-C
 

@@ -1,0 +1,102 @@
+"""The commands that make a dataset."""
+
+from pathlib import Path
+from typing import Any
+
+import orsa_gym
+
+
+def collect(
+    env_id: str,
+    /,
+    *,
+    out: Path,
+    episodes: int = 1000,
+    policy: str | None = None,
+    split: str | None = None,
+    seed: int = 0,
+    varied: bool = False,
+    max_steps: int | None = None,
+    fovy: float | None = None,
+    axes: str = "opengl",
+    up: str = "z",
+    image_key: str = "image",
+    pose_key: str = "pose",
+    resume: bool = False,
+) -> None:
+    """Log trajectories, with ground truth where the environment has it.
+
+    Args:
+        env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
+        out: A new folder for the dataset.
+        episodes: How many episodes, each in a scene of its own.
+        policy: views (the default in a room), explore, scripted, random (the default elsewhere), or an agent.
+        split: train (the default) or test; rooms only.
+        seed: Seeds the scenes and the policy.
+        varied: 1 to 6 objects that may move, other colours and light, black frames and noisy poses; rooms only.
+        max_steps: A time limit in place of the environment's own.
+        fovy: The vertical field of view in degrees, for an environment that has no camera attribute.
+        axes: With --fovy, the camera's axes: opengl or opencv.
+        up: With --fovy, the world's up axis.
+        image_key: The observation's key for the image.
+        pose_key: The observation's key for the pose.
+        resume: Keep the episodes in the folder, and add the rest.
+    """
+    if fovy is None and (axes, up) != ("opengl", "z"):
+        raise orsa_gym.OrsaError("--axes and --up describe a camera together with --fovy: give that too.")
+    dataset = orsa_gym.collect(
+        env_id,
+        out,
+        episodes=episodes,
+        policy=policy,
+        split=split,
+        seed=seed,
+        varied=varied,
+        max_steps=max_steps,
+        camera=None if fovy is None else orsa_gym.Camera(fovy, axes, up),
+        image_key=image_key,
+        pose_key=pose_key,
+        resume=resume,
+    )
+    _describe(dataset)
+
+
+def import_(
+    source: Path,
+    /,
+    *,
+    out: Path,
+    layout: str | None = None,
+    split: str | None = None,
+    height: int | None = None,
+    fovy: float | None = None,
+    axes: str = "opengl",
+    up: str = "z",
+    image_key: str = "image",
+    pose_key: str = "pose",
+    allow_pickle: bool = False,
+    resume: bool = False,
+) -> None:
+    """Convert someone else's data into a dataset.
+
+    Args:
+        source: A file or a folder.
+        out: A new folder for the dataset.
+        layout: clevr, mulmon, ocloc, nerf, minari or folders. By default it is told from the files.
+        split: Where the source has several; train by default.
+        height: Scale the images to so many rows. The presets learn fastest at about 64.
+        fovy: The vertical field of view in degrees, where the source has none or a wrong one.
+        axes: The camera's axes: opengl or opencv.
+        up: The world's up axis.
+        image_key: A Minari observation's key for the image.
+        pose_key: A Minari observation's key for the pose.
+        allow_pickle: Read arrays that need unpickling, which can run any code.
+        resume: Keep the scenes in the folder, and add the rest.
+    """
+    _describe(orsa_gym.import_dataset(**locals()))
+
+
+def _describe(dataset: Any) -> None:
+    height, width = dataset.image_size
+    sizes = f"{len(dataset):,} episodes, {sum(map(len, dataset)):,} frames of {width}x{height}"
+    print(f"Wrote {sizes}, {'with' if 'poses' in dataset.names else 'without'} poses, to {dataset.folder}")

@@ -1,0 +1,13 @@
+"""Figures on standard output, for a person or for a program."""
+
+import json
+from typing import Any
+
+
+def print_figures(figures: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(figures))
+        return
+    for name, value in figures.items():
+        if value is not None:
+            print(f"{name:<22} {value:.4g}" if isinstance(value, float) else f"{name:<22} {value}")

@@ -33,20 +33,28 @@ def versions(*packages: str) -> dict[str, str]:
     return {name: version(name) for name in ("orsa-gym", *packages)}
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the whole new one, whenever the process stops."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}{DRAFT_SUFFIX}")
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make a file's folder, and name the file in any error of the disk."""
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as error:
         raise OSError(error.errno, f"Cannot write {path}: {error.strerror}. What was saved before is whole.") from error
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the whole new one, whenever the process stops."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}{DRAFT_SUFFIX}")
+    with writing(path):
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def is_vacant(folder: Path) -> bool:

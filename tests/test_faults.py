@@ -12,11 +12,14 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3 import PPO
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 import orsa_gym
 from orsa_gym import DatasetWriter, OrsaError
 from orsa_gym.models.loading import model_hash
 from orsa_gym.sb3 import load_agent
+from orsa_gym.training.board import Board
 from orsa_gym.training.checkpoint import Checkpoint
 from orsa_gym.training.trainer import Trainer
 from orsa_gym.workflows.train import train
@@ -54,6 +57,25 @@ def test_a_full_disk_at_any_write_leaves_a_run_that_opens_and_resumes(jobs, tmp_
         if any(out.glob("*.json")):
             opens(out)
         assert jobs[name](out) == expected
+
+
+@pytest.mark.parametrize("name", ["pretrain", "train"])
+def test_a_disk_that_fills_under_the_curves_is_named(jobs, tmp_path, monkeypatch, name):
+    def fill_up(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(RecordWriter, "write", fill_up)
+    with pytest.raises(OSError, match=r"Cannot write .*tensorboard.*No space"):
+        jobs[name](tmp_path)
+
+
+def test_a_resumed_runs_curve_leaves_out_the_steps_that_were_lost(tmp_path):
+    for done, steps in ((0, (1, 2, 3)), (1, (2,))):
+        board = Board(tmp_path, done)
+        for step in steps:
+            board.add(step, {"loss": done})
+    points = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
+    assert [(point.step, point.value) for point in points] == [(1, 0), (2, 1)]
 
 
 @pytest.mark.parametrize("name", ["collect", "pretrain", "train"])
@@ -104,9 +126,8 @@ def test_weights_that_are_not_finite_never_replace_a_checkpoint(jobs, tmp_path, 
 
     def spoil(learner):
         saved.update(contents(tmp_path))
-        next(getattr(learner, "policy", None).parameters() if name == "train" else learner.model.parameters()).data[
-            :
-        ] = torch.nan
+        network = learner.policy if name == "train" else learner.model
+        next(network.parameters()).data.fill_(torch.nan)
 
     after_each_call(monkeypatch, owner, method, spoil)
     with pytest.raises(OrsaError, match="not finite"):

@@ -1,4 +1,4 @@
-"""What a training run keeps as it goes: its learning curve, and the tensors that let it resume."""
+"""What a training run keeps as it goes: its learning curves, and the tensors that let it resume."""
 
 import csv
 import io
@@ -12,10 +12,12 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import KVWriter, filter_excluded_keys
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 
 from orsa_gym._files import write_atomically
+from orsa_gym.training.board import Board
 from orsa_gym.training.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer
 
 Row = tuple[int, float, float | None, float | None]
@@ -63,6 +65,13 @@ class Curve(BaseCallback):
     def _add_row(self) -> None:
         success, reward = (round(float(np.mean(x)), 3) if x else None for x in (self._successes, self._returns))
         self.rows.append((self.num_timesteps, round(time.monotonic() - self._began, 1), success, reward))
+
+
+class BoardFormat(Board, KVWriter):
+    """For SB3's logger."""
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        self.add(step, filter_excluded_keys(key_values, key_excluded, "tensorboard"))
 
 
 def take_checkpoint(algorithm: BaseAlgorithm, notes: dict[str, Any]) -> Checkpoint:

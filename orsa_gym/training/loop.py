@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from torch.utils.tensorboard import SummaryWriter
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike, check_vacant, is_vacant, reading, versions
@@ -24,6 +23,7 @@ from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.devices import Device, has_fast_bfloat16, resolve_device
 from orsa_gym.models.presets import find_preset
 from orsa_gym.models.seeding import seeded
+from orsa_gym.training.board import Board
 from orsa_gym.training.checkpoint import CHECKPOINT, Checkpoint
 from orsa_gym.training.start import open_datasets, starting_model
 from orsa_gym.training.trainer import Trainer
@@ -151,8 +151,8 @@ def _train(
     accelerator.wait_for_everyone()  # each process must have found the folder vacant before one writes to it
     save()
     saved_at, losses, stopped = seconds, [], 0.0
-    curves = SummaryWriter(str(out / "tensorboard"), purge_step=trainer.steps + 1) if main else None
-    with curves or nullcontext(), progress_bar("Pretraining", show and main) as report:
+    board = Board(out, trainer.steps) if main else None
+    with progress_bar("Pretraining", show and main) as report:
         while (done := run.progress(trainer.steps, seconds)) < 1 and not stopped:
             rate = recipe.schedule.rate(trainer.steps, done)
             losses.append(trainer.step(done))
@@ -162,9 +162,8 @@ def _train(
             done = run.progress(trainer.steps, seconds)
             report(done, f"step {trainer.steps}, loss {np.mean(losses):.5f}")
             if len(losses) == _STEPS_PER_LOG or done >= 1:
-                if curves:
-                    curves.add_scalar("train/loss", np.mean(losses), trainer.steps)
-                    curves.add_scalar("train/learning_rate", rate, trainer.steps)
+                if board:
+                    board.add(trainer.steps, {"train/loss": float(np.mean(losses)), "train/learning_rate": rate})
                 losses.clear()
             if seconds - saved_at >= SECONDS_PER_SAVE or done >= 1 or stopped:
                 save()

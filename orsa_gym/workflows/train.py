@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.logger import configure
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from orsa_gym._envs import find_spec, is_room, spread_seeds
@@ -24,7 +24,7 @@ from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.loading import ModelSource, model_hash, obtain_model
 from orsa_gym.sb3.agents import load_agent, write_agent
 from orsa_gym.sb3.envs import make_plain_env, make_slot_env
-from orsa_gym.sb3.progress import Curve, Row, restore_checkpoint, take_checkpoint
+from orsa_gym.sb3.progress import BoardFormat, Curve, Row, restore_checkpoint, take_checkpoint
 from orsa_gym.sb3.recipes import OBSERVATIONS, RECIPES
 from orsa_gym.training.checkpoint import CHECKPOINT, NOT_FINITE, Checkpoint
 
@@ -181,8 +181,8 @@ def _learn(learner: BaseAlgorithm, run: _Run, rows: list[Row], out: Path, show: 
         save()
         if learner.num_timesteps >= run.steps:
             return
-        learner.set_logger(configure(str(out / "tensorboard"), ["tensorboard"]))
-        with closing(learner.logger), progress_bar("Training", show) as report:
+        learner.set_logger(Logger(None, [BoardFormat(out, learner.num_timesteps)]))
+        with progress_bar("Training", show) as report:
             interval = RECIPES[run.algorithm].log_interval
             try:
                 learner.learn(run.steps - learner.num_timesteps, curve, interval, reset_num_timesteps=False)

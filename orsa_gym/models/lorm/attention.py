@@ -30,13 +30,18 @@ class SlotEncoder(nn.Module):
         """Images (B, V, 3, H, W) and their codes. `weights` (B, V) sum to 1, and are 0 for a view that is not there."""
         tokens = self.norm(self.features(images.flatten(0, 1)).flatten(2).mT).unflatten(0, images.shape[:2])
         keys, values = self.key(tokens), self.value(tokens)
+        priors = self._priors(images, slots.shape[1], weights)
         for _ in range(self.iterations):
             full = paired(codes, slots)
-            log_attention = self._logits(full, keys).log_softmax(2)
+            log_attention = (self._logits(full, keys) + priors).log_softmax(2)
             inputs = self._inputs(full, log_attention, values)
             updated = self.gru(inputs.flatten(0, 2), full[..., VIEW_SIZE:].flatten(0, 2)).view_as(inputs)
             slots = updated.mean(1) if weights is None else torch.einsum("bv,bvkd->bkd", weights, updated)
         return Attended(slots, log_attention.exp())
+
+    def _priors(self, images: Tensor, count: int, weights: Tensor | None) -> Tensor | float:
+        """Logits (B, V, K, N) to add at every iteration. The paper has none."""
+        return 0.0
 
     def _logits(self, full: Tensor, keys: Tensor) -> Tensor:
         return self.query(full) @ keys.mT / math.sqrt(keys.shape[-1])

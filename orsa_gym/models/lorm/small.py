@@ -10,15 +10,25 @@ from orsa_gym.models.layers import Heavy, coordinates, mlp
 from orsa_gym.models.lorm.algorithm import PATCH, VIEW_SIZE, Lorm
 from orsa_gym.models.lorm.attention import SlotEncoder, paired
 from orsa_gym.models.lorm.dvae import sample_tokens, temperature
+from orsa_gym.models.lorm.hues import THUMBNAIL, hue_priors, room_tints
 
-_VOCABULARY, _PATCH_SIZE, _THUMBNAIL = 128, 3 * PATCH**2, 16
+_VOCABULARY, _PATCH_SIZE = 128, 3 * PATCH**2
 _SAMPLED_PATCHES, _GREY_SHARE = 64, 0.05
-_BACKGROUND_BIAS, _NEARNESS = 2.0, 10.0
-_PIXEL_WEIGHT, _DVAE_WEIGHT, _CENTRE_WEIGHT, _TOKEN_WEIGHT = 20.0, 10.0, 1.0, 0.02
+_NEARNESS = 10.0
+_PIXEL_WEIGHT, _DVAE_WEIGHT, _CENTRE_WEIGHT, _ROOM_WEIGHT, _TOKEN_WEIGHT = 20.0, 10.0, 10.0, 5.0, 0.02
+
+
+class _ViewEncoder(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.code = mlp(3 * THUMBNAIL**2, 2 * width, width, VIEW_SIZE)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.code(room_tints(images))
 
 
 class _PlacedEncoder(SlotEncoder):
-    """Tells each slot where in each view its attention lies, and how much it has."""
+    """Leans each slot towards a hue, and tells it where in each view its attention lies and how much it has."""
 
     def __init__(self, config: ModelConfig, places: Tensor) -> None:
         width, size = config.width, config.slot_size
@@ -27,8 +37,10 @@ class _PlacedEncoder(SlotEncoder):
         super().__init__(features, width, size)
         self.places, self.locate = nn.Buffer(places, persistent=False), mlp(VIEW_SIZE + 3, 2 * size, size)
 
-    def _logits(self, full: Tensor, keys: Tensor) -> Tensor:
-        return super()._logits(full, keys) + _BACKGROUND_BIAS * _is_background(full)
+    def _priors(self, images: Tensor, count: int, weights: Tensor | None) -> Tensor:
+        colors = functional.avg_pool2d(images.flatten(0, 1), PATCH).flatten(2).mT.unflatten(0, images.shape[:2])
+        equal = images.new_full(images.shape[:2], 1 / images.shape[1])
+        return hue_priors(colors, equal if weights is None else weights, count)
 
     def _inputs(self, full: Tensor, log_attention: Tensor, values: Tensor) -> Tensor:
         weights, mass = log_attention.softmax(3), log_attention.exp().mean(3, keepdim=True)
@@ -67,9 +79,8 @@ class SmallLorm(Lorm):
         width = config.width
         self.places = nn.Buffer(coordinates(*self.patches, torch.device("cpu")).flatten(1).T, persistent=False)
         self.start = nn.Parameter(torch.randn(config.num_slots, config.slot_size))
-        self.view_encoder = nn.Sequential(
-            nn.AdaptiveAvgPool2d(_THUMBNAIL), nn.Flatten(), mlp(3 * _THUMBNAIL**2, 2 * width, VIEW_SIZE)
-        )
+        self.view_encoder = _ViewEncoder(width)
+        self.recall_room = mlp(VIEW_SIZE, width, width, 3 * THUMBNAIL**2)
         self.slot_encoder, self.decoder = _PlacedEncoder(config, self.places), _CentredDecoder(config)
         self.tokenise, self.restore = mlp(_PATCH_SIZE, width, _VOCABULARY), mlp(_VOCABULARY, width, _PATCH_SIZE)
 
@@ -97,10 +108,12 @@ class SmallLorm(Lorm):
         tokens = sample_tokens(self.tokenise(4 * patches.flatten(0, 2) - 2), temperature(2 * progress), rng)
         mass = attention.detach().sum(3, keepdim=True)
         strays = (centres - attention.detach() @ self.places / (mass + 1e-6)).square() * mass.clamp(max=1)
+        tints = room_tints(images.flatten(0, 1))
         return (
             _PIXEL_WEIGHT * functional.mse_loss(pixels, patches)
             + _DVAE_WEIGHT * functional.mse_loss(self.restore(tokens) + 0.5, patches.flatten(0, 2))
             + _TOKEN_WEIGHT * functional.cross_entropy(logits.flatten(0, 2), tokens.argmax(1))
+            + _ROOM_WEIGHT * functional.mse_loss(self.recall_room(codes).flatten(0, 1), tints)
             + _CENTRE_WEIGHT * strays[:, :, 1:].mean()
         ), slots
 

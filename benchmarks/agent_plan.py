@@ -20,7 +20,7 @@ class Learner(NamedTuple):
     seeds: int = 1
 
 
-_SLOT_RATES, _PIXEL_RATES = (2.5e-3, 1e-3, 6e-3), (5e-4, 2e-4, 1.2e-3)
+_SLOT_RATES, _PIXEL_RATES = (2.5e-3, 1e-3, 6e-3), (1e-3, 4e-4, 2.5e-3)
 
 LEARNERS = {
     "slots": Learner("Slots", "ppo", "slots", _SLOT_RATES, seeds=3),

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from benchmarks.agent_plan import LEARNERS, ROOMS, STEPS, TUNED_ON, Record, best_rate, trials
 
 _GOOD = 0.9
+_TOO_EARLY = 10_000  # steps, before which few episodes have ended, and those the easiest
 
 
 def print_tables(records: list[Record]) -> None:
@@ -20,7 +21,7 @@ def print_tables(records: list[Record]) -> None:
         return f"{np.mean(scores):.3f}" + (f" ± {np.std(scores, ddof=1):.3f}" if len(runs) > 1 else "")
 
     def cost(runs: list[Record]) -> str:
-        reached = np.mean([next((steps for steps, share in run["curve"] if share >= _GOOD), np.inf) for run in runs])
+        reached = np.mean([_steps_to_good(run) for run in runs])
         minutes = np.mean([run["seconds"] for run in runs]) / 60
         return f"{f'{reached / 1000:.0f}k' if np.isfinite(reached) else 'never'}, {minutes:.0f} min"
 
@@ -62,6 +63,10 @@ def draw_curves(records: list[Record], path: Path) -> None:
     figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=len(LEARNERS), frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)
+
+
+def _steps_to_good(run: Record) -> float:
+    return next((steps for steps, share in run["curve"] if steps > _TOO_EARLY and share >= _GOOD), np.inf)
 
 
 def _runs(records: list[Record], learner: str, room: str) -> list[Record]:

@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 from orsa_gym import Camera, OrsaError, SlotObservation
 from orsa_gym.models.presets import new_model
 from orsa_gym.sb3 import SlotExtractor, SlotPolicy, VecSlotObservation, load_agent, make_slot_env, save_agent
+from orsa_gym.sb3.pixels import PixelExtractor
 from tests.support import FOREIGN_KEYS, FULL, PARTIAL, Foreign, contents
 
 QUICK = {"n_steps": 8, "batch_size": 8, "n_epochs": 1}
@@ -74,6 +75,19 @@ def test_absent_slots_make_no_denormal_gradients(extractor):
         extractor(observations).sum().backward()
     assert gradients[0][:, :2].any()
     assert not gradients[0][:, 2:].any()
+
+
+@pytest.mark.parametrize("size", [(8, 8), (30, 45), (64, 64)])
+def test_the_goal_changes_what_the_pixel_extractor_reads_in_an_image_of_any_size(size):
+    keys = {"image": spaces.Box(0, 255, (3, *size), np.uint8), "goal": spaces.Box(0, 1, (2,))}
+    torch.manual_seed(0)
+    pixels, seen = PixelExtractor(spaces.Dict(keys)), {"image": torch.rand(3, *size).expand(2, -1, -1, -1)}
+    features = pixels(seen | {"goal": torch.eye(2)})
+    assert features.shape == (2, pixels.features_dim)
+    assert not torch.allclose(*features[:, :-2], atol=1e-3)
+    assert PixelExtractor(spaces.Dict(image=keys["image"]))(seen).shape == (2, pixels.features_dim - 2)
+    with pytest.raises(OrsaError, match="needs a uint8 'image'"):
+        PixelExtractor(spaces.Dict(goal=keys["goal"]))
 
 
 def test_the_policy_leaves_its_extractors_starting_weights_alone():

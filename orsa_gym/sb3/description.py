@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_POLICY_LAYERS, MAX_POLICY_WIDTH
 from orsa_gym.sb3.extractor import SlotExtractor
+from orsa_gym.sb3.pixels import PixelExtractor
 from orsa_gym.sb3.policy import SlotPolicy
 from orsa_gym.sb3.recipes import find_class
 
@@ -30,10 +31,9 @@ _POLICIES = {
     "td3": _path(TD3.policy_aliases["MultiInputPolicy"]),
     "lstm": "sb3_contrib.common.recurrent.policies:RecurrentMultiInputActorCriticPolicy",
 }
-_ARGUMENT_CLASSES = {
-    known.__name__: _path(known)
-    for known in (SlotExtractor, CombinedExtractor, nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh)
-}
+_EXTRACTORS = (SlotExtractor, PixelExtractor, CombinedExtractor)
+_ACTIVATIONS = (nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh)
+_ARGUMENT_CLASSES = {known.__name__: _path(known) for known in (*_EXTRACTORS, *_ACTIVATIONS)}
 _CLASS_ARGUMENTS = ("features_extractor_class", "activation_fn")
 _COUNTS = ("n_critics", "n_lstm_layers")
 

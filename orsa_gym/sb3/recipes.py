@@ -7,16 +7,19 @@ from typing import Any
 import torch
 from stable_baselines3 import A2C
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.sb3.extractor import SlotExtractor
+from orsa_gym.sb3.pixels import PixelExtractor
 from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy, level_then_falling
 
 OBSERVATIONS = ("slots", "slots-no-memory", "state", "pixels")
 
-_PIXEL_POLICY = {"activation_fn": nn.ReLU, "net_arch": [128, 128]}
+_ON_SLOTS = {"features_extractor_class": SlotExtractor, "activation_fn": nn.ReLU}
+_ON_PIXELS = {"features_extractor_class": PixelExtractor, "activation_fn": nn.ReLU, "net_arch": [128, 128]}
 _REPLAYED = {"buffer_size": 100_000, "learning_starts": 1024, "batch_size": 256, "gamma": 0.95}
 
 
@@ -49,18 +52,18 @@ class Recipe:
 
     def build(self, envs: VecEnv, pixels: bool, rate: float, seed: int, device: torch.device) -> BaseAlgorithm:
         settings = self.settings | {"learning_rate": level_then_falling(rate), "seed": seed, "device": device}
+        algorithm = find_class(self.algorithm)
         if self.slot_policy and not pixels:
-            return find_class(self.algorithm)(self.slot_policy, envs, **settings)
-        on_slots: dict[str, Any] = {"features_extractor_class": SlotExtractor, "activation_fn": nn.ReLU}
-        if self.policy == "MultiInputLstmPolicy":
-            on_slots["ortho_init"] = False
-        arguments = (_PIXEL_POLICY if pixels else on_slots) | self.policy_settings
-        return find_class(self.algorithm)(self.policy, envs, policy_kwargs=arguments, **settings)
+            return algorithm(self.slot_policy, envs, **settings)
+        arguments: dict[str, Any] = (_ON_PIXELS if pixels else _ON_SLOTS) | self.policy_settings
+        if issubclass(algorithm, OnPolicyAlgorithm):  # both extractors learn faster from their own starting weights
+            arguments["ortho_init"] = False
+        return algorithm(self.policy, envs, policy_kwargs=arguments, **settings)
 
 
 RECIPES = {
     # Twice the envs that PPO_KWARGS is for, with half the steps: the encoder is faster on larger batches.
-    "ppo": Recipe("stable_baselines3:PPO", 64, 2.5e-3, 5e-4, PPO_KWARGS | {"n_steps": 16}),
+    "ppo": Recipe("stable_baselines3:PPO", 64, 2.5e-3, 1e-3, PPO_KWARGS | {"n_steps": 16}),
     "a2c": Recipe(
         "stable_baselines3:A2C",
         32,
@@ -91,7 +94,7 @@ RECIPES = {
         "sb3_contrib:RecurrentPPO",
         32,
         1e-3,
-        5e-4,
+        1e-3,
         PPO_KWARGS,
         slot_policy=None,
         policy="MultiInputLstmPolicy",

@@ -90,6 +90,18 @@ def test_the_goal_changes_what_the_pixel_extractor_reads_in_an_image_of_any_size
         PixelExtractor(spaces.Dict(goal=keys["goal"]))
 
 
+def test_with_hues_the_extractor_seeks_the_slot_whose_hue_the_goal_wants():
+    space = SlotObservation(gym.make(PARTIAL)).observation_space
+    torch.manual_seed(0)
+    extractor, slots = SlotExtractor(space, hues=True), torch.zeros(2, 1, space["slots"].shape[1])
+    slots[:, 0, 13:16] = torch.tensor([[0.8, -0.4, -0.4], [-0.4, 0.8, -0.4]])  # a red and a green
+    extractor.wanted_hues.data[0] = torch.eye(16)[0] - 0.2
+    seen = {"slots": slots, "agent": torch.ones(2, 4), "goal": torch.eye(11)[[0, 0]]}
+    assert extractor(seen)[:, 32].tolist() == pytest.approx([0, 1], abs=0.02)  # the share left to no slot
+    with pytest.raises(OrsaError, match="geo model"):
+        SlotExtractor(spaces.Dict(slots=spaces.Box(-1, 1, (7, 64))), hues=True)
+
+
 def test_the_policy_leaves_its_extractors_starting_weights_alone():
     space = make_slot_env(PARTIAL).observation_space
     torch.manual_seed(0)

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.models.layers import mlp
+from orsa_gym.models.orsa.geo.slots import SMALLEST_SLOT, TRAITS
 
 _HEADS = 2
 _PLACE_SIZE, _PASSAGE_SIZE = 8, 6
@@ -22,6 +23,8 @@ _ABSENT = -1e3
 _LENGTH = 2.0  # metres that count as 1 in the network's inputs
 # With these PPO learns early to tell slots by their content, and is slow to lean on where in the room it stands.
 _CONTENT_GAIN, _MATCH_GAIN, _CONTEXT_GAIN = 2.0, 4.0, 0.2
+_HUES, _HUE_SPREAD = 16, 0.3  # radians
+_HUE_GAIN, _DETAIL_GAIN, _LOOKUP_GAIN, _WANTED_GAIN = 2.0, 0.1, 15.0, 0.1
 
 
 class SlotExtractor(BaseFeaturesExtractor):
@@ -35,9 +38,12 @@ class SlotExtractor(BaseFeaturesExtractor):
     Args:
         width: The size of a slot's embedding.
         positions: Whether slots start with a position. By default they do if the space bounds all numbers but three.
+        hues: Look the goal up by each slot's hue, and damp the numbers that are not traits. For a geo model's slots.
     """
 
-    def __init__(self, observation_space: spaces.Dict, width: int = 32, positions: bool | None = None) -> None:
+    def __init__(
+        self, observation_space: spaces.Dict, width: int = 32, positions: bool | None = None, hues: bool = False
+    ) -> None:
         keys = observation_space.spaces if isinstance(observation_space, spaces.Dict) else {}
         slots = keys.get("slots")
         if not isinstance(slots, spaces.Box) or len(slots.shape) != 2:
@@ -46,13 +52,15 @@ class SlotExtractor(BaseFeaturesExtractor):
             )
         if positions is None:
             positions = bool(np.isinf(slots.high[:, :3]).all() and np.isfinite(slots.high[:, 3:]).all())
+        if hues and not (positions and slots.shape[1] >= SMALLEST_SLOT):
+            raise OrsaError("hues needs the slots of a geo model, such as the shipped one: leave it out.")
         has_agent = "agent" in keys and keys["agent"].shape == (4,)
         left_out = {"slots", "presence", "pose" if has_agent else ""}
         context = sorted(key for key in keys if key not in left_out and not is_image_space(keys[key]))
         super().__init__(observation_space, 2 * width + 1 + sum(get_flattened_obs_dim(keys[key]) for key in context))
 
         self._context_keys, self._from_agent, self._has_goal = context, positions and has_agent, "goal" in keys
-        content_size = slots.shape[1] - 3 * self._from_agent
+        content_size = slots.shape[1] - 3 * self._from_agent + _HUES * hues
         self.embed, self.contrast = nn.Linear(content_size, width), nn.Linear(content_size + 1, width, bias=False)
         # No linear score picks out orange, which lies between red and yellow.
         self.bend = nn.Sequential(nn.LayerNorm(width), mlp(width, 2 * width, width))
@@ -61,7 +69,11 @@ class SlotExtractor(BaseFeaturesExtractor):
         self.passage = mlp(_PASSAGE_SIZE, 2 * width, width, start_at_zero=True) if self._from_agent else None
         self.norm, self.query_key_value = nn.LayerNorm(width), nn.Linear(width, 3 * width)
         self.mix = mlp(width, width, start_at_zero=True)
-        self.wanted = nn.Linear(get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1, width + 1, bias=False)
+        goal_size = get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1
+        self.wanted = nn.Linear(goal_size, width + 1, bias=False)
+        self.wanted_hues = nn.Parameter(torch.zeros(goal_size, _HUES)) if hues else None
+        if hues:
+            self.wanted.weight.data *= _WANTED_GAIN
         self.value = mlp(width, width, start_at_zero=self._from_agent)
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
@@ -73,7 +85,13 @@ class SlotExtractor(BaseFeaturesExtractor):
         slots = torch.where(presence[..., None] > 0, slots, 0)
         log_presence = torch.where(presence > 0, presence.clamp(min=1e-9).log(), _ABSENT)
 
-        numbers = slots[..., 3 * self._from_agent :]
+        goal = observations["goal"].flatten(1) if self._has_goal else presence.new_ones(len(slots), 1)
+        numbers, by_hue = slots[..., 3 * self._from_agent :], slots.new_zeros(())
+        if self.wanted_hues is not None:
+            hues, gains = _hues(slots), torch.full_like(slots[0, 0], _DETAIL_GAIN)
+            gains[TRAITS] = 1
+            numbers = torch.cat([(gains * slots)[..., 3 * self._from_agent :], _HUE_GAIN * hues], -1)
+            by_hue = _LOOKUP_GAIN * hues @ (goal @ self.wanted_hues)[..., None]
         content = self.embed(_CONTENT_GAIN * numbers) + self.contrast(_CONTENT_GAIN * _contrasts(numbers, presence))
         content = content + self.bend(content)
         as_sought = as_other = torch.zeros_like(content)
@@ -81,9 +99,10 @@ class SlotExtractor(BaseFeaturesExtractor):
             as_sought, as_other = self.place(_seen_from(observations["agent"], slots)).chunk(2, -1)
         content = content + self._attend(self.norm(content + as_sought), log_presence)
 
-        goal = observations["goal"].flatten(1) if self._has_goal else presence.new_ones(len(slots), 1)
         wanted, bias = self.wanted(goal)[..., None].split([content.shape[-1], 1], 1)
-        match = _MATCH_GAIN * (content @ wanted / math.sqrt(content.shape[-1]) + bias) + log_presence[..., None]
+        match = (
+            _MATCH_GAIN * (content @ wanted / math.sqrt(content.shape[-1]) + bias) + by_hue + log_presence[..., None]
+        )
         # A null slot with a score of 0 takes the weight when no slot fits, as when the goal is not yet seen.
         weights, unseen = functional.pad(match, (0, 0, 0, 1)).softmax(1).split([slots.shape[1], 1], 1)
 
@@ -99,6 +118,14 @@ class SlotExtractor(BaseFeaturesExtractor):
         query, key, value = self.query_key_value(slots).unflatten(-1, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
         weights = (query @ key.mT / math.sqrt(key.shape[-1]) + log_presence[:, None, None]).softmax(-1)
         return self.mix((weights @ value).transpose(1, 2).flatten(2))
+
+
+def _hues(slots: Tensor) -> Tensor:
+    """How near a slot's colour is to each of 16 hues round the circle: (B, K, 16)."""
+    red, green, blue = slots[..., TRAITS][..., :3].split(1, -1)
+    angles = torch.atan2(math.sqrt(3) * (green - blue), 2 * red - green - blue)
+    offsets = angles - torch.arange(_HUES, device=slots.device) * math.tau / _HUES
+    return ((offsets.cos() - 1) / _HUE_SPREAD**2).exp()
 
 
 def _seen_from(agent: Tensor, slots: Tensor) -> Tensor:

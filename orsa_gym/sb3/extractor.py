@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import OrsaError
+from orsa_gym.models.hue_circle import even_angles, hue_angles, log_bell
 from orsa_gym.models.layers import mlp
 from orsa_gym.models.orsa.geo.slots import SMALLEST_SLOT, TRAITS
 
@@ -122,10 +123,8 @@ class SlotExtractor(BaseFeaturesExtractor):
 
 def _hues(slots: Tensor) -> Tensor:
     """How near a slot's colour is to each of 16 hues round the circle: (B, K, 16)."""
-    red, green, blue = slots[..., TRAITS][..., :3].split(1, -1)
-    angles = torch.atan2(math.sqrt(3) * (green - blue), 2 * red - green - blue)
-    offsets = angles - torch.arange(_HUES, device=slots.device) * math.tau / _HUES
-    return ((offsets.cos() - 1) / _HUE_SPREAD**2).exp()
+    angles = hue_angles(slots[..., TRAITS][..., :3])
+    return log_bell(angles[..., None], even_angles(_HUES, slots.device), _HUE_SPREAD).exp()
 
 
 def _seen_from(agent: Tensor, slots: Tensor) -> Tensor:

@@ -33,7 +33,8 @@ class SlotEncoder(nn.Module):
         priors = self._priors(images, slots.shape[1], weights)
         for _ in range(self.iterations):
             full = paired(codes, slots)
-            log_attention = (self._logits(full, keys) + priors).log_softmax(2)
+            logits = self.query(full) @ keys.mT / math.sqrt(keys.shape[-1])
+            log_attention = (logits + priors).log_softmax(2)
             inputs = self._inputs(full, log_attention, values)
             updated = self.gru(inputs.flatten(0, 2), full[..., VIEW_SIZE:].flatten(0, 2)).view_as(inputs)
             slots = updated.mean(1) if weights is None else torch.einsum("bv,bvkd->bkd", weights, updated)
@@ -42,9 +43,6 @@ class SlotEncoder(nn.Module):
     def _priors(self, images: Tensor, count: int, weights: Tensor | None) -> Tensor | float:
         """Logits (B, V, K, N) to add at every iteration. The paper has none."""
         return 0.0
-
-    def _logits(self, full: Tensor, keys: Tensor) -> Tensor:
-        return self.query(full) @ keys.mT / math.sqrt(keys.shape[-1])
 
     def _inputs(self, full: Tensor, log_attention: Tensor, values: Tensor) -> Tensor:
         return log_attention.softmax(3) @ values

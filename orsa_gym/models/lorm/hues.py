@@ -1,10 +1,10 @@
 """What `lorm-small` takes for granted: objects have strong colours, and the room has faint ones."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from orsa_gym.models.hue_circle import even_angles, hue_angles, log_bell
 
 THUMBNAIL = 16
 
@@ -28,23 +28,17 @@ def hue_priors(colors: Tensor, weights: Tensor, count: int) -> Tensor:
     Slot 0 prefers faint patches. Each other slot prefers one of the scene's commonest hues, while there are any left.
     """
     tints = _tints(colors, 3)
-    red, green, blue = tints.unbind(3)
-    hues, strength = torch.atan2(math.sqrt(3) * (green - blue), 2 * red - green - blue), tints.norm(dim=3) / _FAINT
-    bins = torch.arange(_BINS, device=colors.device) * math.tau / _BINS
+    hues, strength = hue_angles(tints), tints.norm(dim=3) / _FAINT
+    bins = even_angles(_BINS, colors.device)
     votes = (strength - 1).clamp(0, 1) * weights[..., None]
-    counts = (votes.flatten(1)[:, None] @ _closeness(hues.flatten(1)[..., None], bins, _HUE_SPREAD / 2).exp())[:, 0]
+    counts = (votes.flatten(1)[:, None] @ log_bell(hues.flatten(1)[..., None], bins, _HUE_SPREAD / 2).exp())[:, 0]
     priors = [3 * (1 - strength).clamp(min=-2)]
     for _ in range(count - 1):
         mass, peak = counts.max(1, keepdim=True)
-        counts = counts * (_closeness(bins[peak], bins, _PEAK_WIDTH) < -0.5)
-        near = _closeness(hues, bins[peak][..., None], _HUE_SPREAD).clamp(min=-8)
+        counts = counts * (log_bell(bins[peak], bins, _PEAK_WIDTH) < -0.5)
+        near = log_bell(hues, bins[peak][..., None], _HUE_SPREAD).clamp(min=-8)
         priors.append(torch.where(mass[..., None] > _LEAST_MASS, near, -16))
     return torch.stack(priors, 2)
-
-
-def _closeness(angles: Tensor, others: Tensor, spread: float) -> Tensor:
-    """The log of a bell curve over the circle."""
-    return ((angles - others).cos() - 1).clamp(min=-30 * spread**2) / spread**2
 
 
 def _tints(colors: Tensor, axis: int) -> Tensor:

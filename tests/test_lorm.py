@@ -9,10 +9,14 @@ from gymnasium.wrappers import FilterObservation
 from sklearn.metrics import adjusted_rand_score
 
 import orsa_gym
+from benchmarks.scenes import Setting
+from benchmarks.viewpoints import swap
 from orsa_gym import DatasetWriter, OrsaError, SlotObservation
 from orsa_gym.cli.main import main
 from orsa_gym.models.presets import new_model
 from tests.support import FULL, stacked
+
+SHIPPED = "lorm-small-room-v1"
 
 
 @pytest.fixture(params=["lorm", "lorm-small"])
@@ -71,3 +75,19 @@ def test_show_films_it_in_a_room_of_its_own_image_size(tmp_path):
     new_model("lorm", width=8, image_size=(32, 32)).save(tmp_path / "model")
     assert main(["show", str(tmp_path / "model"), FULL, "--out", str(tmp_path / "film.gif")]) == 0
     assert len(imageio.imread(tmp_path / "film.gif")) == 10
+
+
+def test_the_shipped_one_segments_unseen_scenes_and_draws_an_object_alone(tmp_path):
+    data = orsa_gym.collect(FULL, tmp_path, episodes=24, split="test", progress=False)
+    figures = orsa_gym.evaluate(SHIPPED, data, progress=False)
+    assert figures.ari_objects > 0.88
+    assert figures.ari > 0.8
+    model = orsa_gym.load_model(SHIPPED, "cpu")
+    slots, codes = model.encode(stacked(data, "images", 24)[:, :6])
+    alone, among = (model.draw(some, codes[:, 0]).masks.argmax(1) == 1 for some in (slots[:, :2], slots))
+    assert (alone & among).sum() / (alone | among).sum() > 0.9
+
+
+def test_the_shipped_ones_view_codes_mean_the_same_camera_in_another_scene():
+    borrowed, original = swap(Setting(SHIPPED, scenes=20)).T
+    assert (borrowed < original).mean() >= 0.9

@@ -26,6 +26,7 @@ def boards(model: Lorm, images: list[NDArray[Any]], others: list[NDArray[Any]]) 
     def drawn(slots: Tensor, code: Tensor) -> Image.Image:
         return as_image(model.draw(slots, code).rgb[0].cpu().numpy())
 
+    room = range(model.background_slots)
     for frame in range(len(images)):
         (image, slots, code), (other, other_slots, other_code) = latest(images, frame), latest(others, frame)
         labels = model.draw(slots, code).masks[0].argmax(0).cpu().numpy()
@@ -37,7 +38,7 @@ def boards(model: Lorm, images: list[NDArray[Any]], others: list[NDArray[Any]]) 
                 Panel("Scene B", other),
                 Panel("B from A's viewpoint", drawn(other_slots, code)),
             ],
-            [Panel(f"Slot {n} alone", drawn(slot, code)) for n, slot in enumerate(slots.split(1, 1))],
+            [Panel(f"Slot {n} alone", drawn(slots[:, sorted({*room, n})], code)) for n in range(slots.shape[1])],
             [
                 Panel(f"A, {share:.0%} to B's view", drawn(slots, torch.lerp(code, other_code, share)))
                 for share in _SHARES

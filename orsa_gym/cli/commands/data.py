@@ -98,5 +98,5 @@ def import_(
 
 def _describe(dataset: Any) -> None:
     height, width = dataset.image_size
-    sizes = f"{len(dataset):,} episodes, {sum(map(len, dataset)):,} frames of {width}x{height}"
+    sizes = f"{len(dataset):,} episode{'s' * (len(dataset) > 1)}, {sum(map(len, dataset)):,} frames of {width}x{height}"
     print(f"Wrote {sizes}, {'with' if 'poses' in dataset.names else 'without'} poses, to {dataset.folder}")

@@ -26,10 +26,12 @@ class Lorm(SlotModel):
 
     Attributes:
         single_view_share: The first part of training, in which a scene is one view.
+        background_slots: How many of the first slots always hold the room.
     """
 
     needs_poses = False
     single_view_share: float
+    background_slots = 0
     view_encoder: nn.Module  # images (N, 3, H, W) -> (N, 4)
     slot_encoder: nn.Module  # (images, view codes, starts, weights) -> Attended
 

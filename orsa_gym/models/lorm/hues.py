@@ -17,9 +17,11 @@ def room_tints(images: Tensor) -> Tensor:
 
     A view code that could see the objects would tell where they are, and so mean nothing in another scene.
     """
-    tints = _tints(images, 1)
-    bare = tints.square().sum(1, keepdim=True) < _FAINT**2
-    return functional.adaptive_avg_pool2d(40 * tints * bare, THUMBNAIL).flatten(1)
+    return functional.adaptive_avg_pool2d(40 * _tints(images, 1) * is_faint(images, 1), THUMBNAIL).flatten(1)
+
+
+def is_faint(colors: Tensor, axis: int) -> Tensor:
+    return _tints(colors, axis).square().sum(axis, keepdim=True) < _FAINT**2
 
 
 def hue_priors(colors: Tensor, weights: Tensor, count: int) -> Tensor:

@@ -10,12 +10,13 @@ from orsa_gym.models.layers import Heavy, coordinates, mlp
 from orsa_gym.models.lorm.algorithm import PATCH, VIEW_SIZE, Lorm
 from orsa_gym.models.lorm.attention import SlotEncoder, paired
 from orsa_gym.models.lorm.dvae import sample_tokens, temperature
-from orsa_gym.models.lorm.hues import THUMBNAIL, hue_priors, room_tints
+from orsa_gym.models.lorm.hues import THUMBNAIL, hue_priors, is_faint, room_tints
 
 _VOCABULARY, _PATCH_SIZE = 128, 3 * PATCH**2
 _SAMPLED_PATCHES, _GREY_SHARE = 64, 0.05
 _NEARNESS = 10.0
 _PIXEL_WEIGHT, _DVAE_WEIGHT, _CENTRE_WEIGHT, _ROOM_WEIGHT, _TOKEN_WEIGHT = 20.0, 10.0, 10.0, 5.0, 0.02
+_MASK_WEIGHT = 0.3
 
 
 class _ViewEncoder(nn.Module):
@@ -24,7 +25,7 @@ class _ViewEncoder(nn.Module):
         self.code = mlp(3 * THUMBNAIL**2, 2 * width, width, VIEW_SIZE)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.code(room_tints(images))
+        return _on_sphere(self.code(room_tints(images)))
 
 
 class _PlacedEncoder(SlotEncoder):
@@ -56,7 +57,7 @@ class _CentredDecoder(nn.Module):
         size, width = config.slot_size, config.width
         self.project = mlp(VIEW_SIZE + size, 2 * size, 2 * size, 2 + width)
         self.offset = nn.Linear(2, width)
-        self.patch = mlp(width, width, 1 + width)
+        self.patch = mlp(width, width, width, 1 + width)
         self.heads = mlp(width, 2 * width, _PATCH_SIZE + _VOCABULARY)
 
     def forward(self, slots: Tensor, codes: Tensor, places: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -65,7 +66,7 @@ class _CentredDecoder(nn.Module):
         projected, is_object = self.project(full), 1 - _is_background(full)
         centres = projected[..., :2] * is_object
         offsets = places[:, :, None] - centres[..., None, :]
-        layers = self.patch((projected[..., None, 2:] + self.offset(offsets * (1 + 5 * is_object[..., None]))).relu())
+        layers = self.patch((projected[..., None, 2:] + self.offset(offsets * (3 + 3 * is_object[..., None]))).relu())
         masks = (layers[..., 0] - _NEARNESS * is_object * offsets.square().sum(-1)).softmax(2)
         pixels, logits = self.heads((masks[..., None] * layers[..., 1:]).sum(2)).split([_PATCH_SIZE, _VOCABULARY], -1)
         return pixels + 0.5, logits, masks, centres
@@ -73,6 +74,7 @@ class _CentredDecoder(nn.Module):
 
 class SmallLorm(Lorm):
     single_view_share = 0.25
+    background_slots = 1
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -91,7 +93,7 @@ class SmallLorm(Lorm):
         return torch.cat([learned.expand(*noise.shape[:-2], -1, -1), added], -2)
 
     def _draw(self, slots: Tensor, view_codes: Tensor) -> Views:
-        pixels, _, masks, _ = self.decoder(slots, view_codes[:, None], self.places[None, None])
+        pixels, _, masks, _ = self.decoder(slots, _on_sphere(view_codes)[:, None], self.places[None, None])
         rgb = functional.pixel_shuffle(pixels[:, 0].mT.unflatten(2, self.patches), PATCH)
         return Views(rgb.permute(0, 2, 3, 1), masks[:, 0].unflatten(2, self.patches))
 
@@ -103,19 +105,27 @@ class SmallLorm(Lorm):
         chances = (colors.amax(-1) - colors.amin(-1) + _GREY_SHARE).flatten(0, 1)
         chosen = torch.multinomial(chances, _SAMPLED_PATCHES, True, generator=rng).unflatten(0, frames.shape[:2])
         patches = patches.take_along_dim(chosen[..., None], 2)
-        pixels, logits, _, centres = self.decoder(slots, codes, self.places[chosen])
+        pixels, logits, masks, centres = self.decoder(slots, codes, self.places[chosen])
 
         tokens = sample_tokens(self.tokenise(4 * patches.flatten(0, 2) - 2), temperature(2 * progress), rng)
         mass = attention.detach().sum(3, keepdim=True)
         strays = (centres - attention.detach() @ self.places / (mass + 1e-6)).square() * mass.clamp(max=1)
         tints = room_tints(images.flatten(0, 1))
+        # Squared, since a patch that an object only partly covers cannot be drawn without that object's slot.
+        bare = is_faint(patches.unflatten(-1, (3, -1)), 3).float().mean((3, 4)).square()
         return (
             _PIXEL_WEIGHT * functional.mse_loss(pixels, patches)
             + _DVAE_WEIGHT * functional.mse_loss(self.restore(tokens) + 0.5, patches.flatten(0, 2))
             + _TOKEN_WEIGHT * functional.cross_entropy(logits.flatten(0, 2), tokens.argmax(1))
             + _ROOM_WEIGHT * functional.mse_loss(self.recall_room(codes).flatten(0, 1), tints)
+            + _MASK_WEIGHT * functional.binary_cross_entropy_with_logits(masks[:, :, 0].logit(1e-6), bare)
             + _CENTRE_WEIGHT * strays[:, :, 1:].mean()
         ), slots
+
+
+def _on_sphere(codes: Tensor) -> Tensor:
+    """A straight line between two codes then goes round the room, and not through its middle."""
+    return 2 * functional.normalize(codes, dim=-1)
 
 
 def _is_background(full: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ Record = dict[str, Any]  # a finished run
 
 ROOMS = ("Partial", "Full", "Shape", "OddOneOut", "Recall", "Push")
 TUNED_ON = "Partial"
-STEPS = 300_000
+STEPS = 200_000
 
 
 class Learner(NamedTuple):

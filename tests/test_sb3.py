@@ -90,16 +90,38 @@ def test_the_goal_changes_what_the_pixel_extractor_reads_in_an_image_of_any_size
         PixelExtractor(spaces.Dict(goal=keys["goal"]))
 
 
-def test_with_hues_the_extractor_seeks_the_slot_whose_hue_the_goal_wants():
+@pytest.mark.parametrize(
+    ("traits", "row"),
+    [
+        ([[0.8, -0.4, -0.4, 0, 0], [-0.4, 0.8, -0.4, 0, 0]], torch.eye(18)[0] - 0.2),  # a red and a green
+        ([[0.8, -0.4, -0.4, 1, 0], [0.8, -0.4, -0.4, -1, 0]], torch.eye(18)[16]),  # two reds of different forms
+    ],
+)
+def test_the_extractor_seeks_the_geo_slot_whose_traits_the_goal_wants(traits, row):
     space = SlotObservation(gym.make(PARTIAL)).observation_space
     torch.manual_seed(0)
-    extractor, slots = SlotExtractor(space, hues=True), torch.zeros(2, 1, space["slots"].shape[1])
-    slots[:, 0, 13:16] = torch.tensor([[0.8, -0.4, -0.4], [-0.4, 0.8, -0.4]])  # a red and a green
-    extractor.wanted_hues.data[0] = torch.eye(16)[0] - 0.2
+    extractor, slots = SlotExtractor(space), torch.zeros(2, 1, space["slots"].shape[1])
+    slots[:, 0, 13:18], extractor.lookup.table.data[0] = torch.tensor(traits), row
     seen = {"slots": slots, "agent": torch.ones(2, 4), "goal": torch.eye(11)[[0, 0]]}
     assert extractor(seen)[:, 32].tolist() == pytest.approx([0, 1], abs=0.02)  # the share left to no slot
-    with pytest.raises(OrsaError, match="geo model"):
-        SlotExtractor(spaces.Dict(slots=spaces.Box(-1, 1, (7, 64))), hues=True)
+
+
+def test_traits_are_not_read_from_other_slots():
+    state = gym.make(PARTIAL, observation="state").observation_space
+    for space in (state, spaces.Dict(slots=spaces.Box(-1, 1, (7, 64)))):
+        assert SlotExtractor(space).lookup is None
+        with pytest.raises(OrsaError, match="geo model"):
+            SlotExtractor(space, traits=True)
+
+
+def test_the_pixel_baseline_looks_up_vivid_hues_and_not_grey():
+    keys = {"image": spaces.Box(0, 255, (3, 8, 8), np.uint8), "goal": spaces.Box(0, 1, (1,))}
+    torch.manual_seed(0)
+    pixels, colors = PixelExtractor(spaces.Dict(keys)), torch.tensor([[1, 0, 0], [0, 1, 0], [0.5, 0.5, 0.5]])
+    seen = {"image": colors[..., None, None].expand(-1, -1, 8, 8), "goal": torch.ones(3, 1)}
+    before = pixels(seen)
+    pixels.lookup.table.data[0, 0] = 1  # red
+    assert ((pixels(seen) - before).abs().amax(1) > 1e-3).tolist() == [True, False, False]
 
 
 def test_the_policy_leaves_its_extractors_starting_weights_alone():

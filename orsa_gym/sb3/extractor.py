@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.models.hue_circle import even_angles, hue_angles, log_bell
 from orsa_gym.models.layers import mlp
-from orsa_gym.models.orsa.geo.slots import SMALLEST_SLOT, TRAITS
+from orsa_gym.models.orsa.geo.slots import POSITION, SMALLEST_SLOT, TRAITS
+from orsa_gym.sb3.lookup import HUES, GoalLookup, near_hues
 
 _HEADS = 2
 _PLACE_SIZE, _PASSAGE_SIZE = 8, 6
@@ -24,8 +24,8 @@ _ABSENT = -1e3
 _LENGTH = 2.0  # metres that count as 1 in the network's inputs
 # With these PPO learns early to tell slots by their content, and is slow to lean on where in the room it stands.
 _CONTENT_GAIN, _MATCH_GAIN, _CONTEXT_GAIN = 2.0, 4.0, 0.2
-_HUES, _HUE_SPREAD = 16, 0.3  # radians
-_HUE_GAIN, _DETAIL_GAIN, _LOOKUP_GAIN, _WANTED_GAIN = 2.0, 0.1, 15.0, 0.1
+_FORM_GAIN, _CUE_GAIN, _DETAIL_GAIN = 0.5, 2.0, 0.1
+_CUES = HUES + 2
 
 
 class SlotExtractor(BaseFeaturesExtractor):
@@ -39,11 +39,16 @@ class SlotExtractor(BaseFeaturesExtractor):
     Args:
         width: The size of a slot's embedding.
         positions: Whether slots start with a position. By default they do if the space bounds all numbers but three.
-        hues: Look the goal up by each slot's hue, and damp the numbers that are not traits. For a geo model's slots.
+        traits: Whether slots are a geo model's. The goal is then looked up by their hue and form, and their other
+            numbers count for less. By default they are if the space is such a model's.
     """
 
     def __init__(
-        self, observation_space: spaces.Dict, width: int = 32, positions: bool | None = None, hues: bool = False
+        self,
+        observation_space: spaces.Dict,
+        width: int = 32,
+        positions: bool | None = None,
+        traits: bool | None = None,
     ) -> None:
         keys = observation_space.spaces if isinstance(observation_space, spaces.Dict) else {}
         slots = keys.get("slots")
@@ -51,17 +56,18 @@ class SlotExtractor(BaseFeaturesExtractor):
             raise OrsaError(
                 "SlotExtractor needs 'slots' (K, D) in the observation: use make_slot_env or SlotObservation."
             )
-        if positions is None:
-            positions = bool(np.isinf(slots.high[:, :3]).all() and np.isfinite(slots.high[:, 3:]).all())
-        if hues and not (positions and slots.shape[1] >= SMALLEST_SLOT):
-            raise OrsaError("hues needs the slots of a geo model, such as the shipped one: leave it out.")
+        placed = bool(np.isinf(slots.high[:, :3]).all() and np.isfinite(slots.high[:, 3:]).all())
+        geo = placed and slots.shape[1] >= SMALLEST_SLOT
+        positions, traits = placed if positions is None else positions, geo if traits is None else traits
+        if traits and not geo:
+            raise OrsaError("traits needs the slots of a geo model, such as the shipped one: leave it out.")
         has_agent = "agent" in keys and keys["agent"].shape == (4,)
         left_out = {"slots", "presence", "pose" if has_agent else ""}
         context = sorted(key for key in keys if key not in left_out and not is_image_space(keys[key]))
         super().__init__(observation_space, 2 * width + 1 + sum(get_flattened_obs_dim(keys[key]) for key in context))
 
         self._context_keys, self._from_agent, self._has_goal = context, positions and has_agent, "goal" in keys
-        content_size = slots.shape[1] - 3 * self._from_agent + _HUES * hues
+        content_size = slots.shape[1] - 3 * self._from_agent + _CUES * traits
         self.embed, self.contrast = nn.Linear(content_size, width), nn.Linear(content_size + 1, width, bias=False)
         # No linear score picks out orange, which lies between red and yellow.
         self.bend = nn.Sequential(nn.LayerNorm(width), mlp(width, 2 * width, width))
@@ -72,9 +78,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         self.mix = mlp(width, width, start_at_zero=True)
         goal_size = get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1
         self.wanted = nn.Linear(goal_size, width + 1, bias=False)
-        self.wanted_hues = nn.Parameter(torch.zeros(goal_size, _HUES)) if hues else None
-        if hues:
-            self.wanted.weight.data *= _WANTED_GAIN
+        self.lookup = GoalLookup(self.wanted, _CUES) if traits else None
         self.value = mlp(width, width, start_at_zero=self._from_agent)
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
@@ -87,12 +91,12 @@ class SlotExtractor(BaseFeaturesExtractor):
         log_presence = torch.where(presence > 0, presence.clamp(min=1e-9).log(), _ABSENT)
 
         goal = observations["goal"].flatten(1) if self._has_goal else presence.new_ones(len(slots), 1)
-        numbers, by_hue = slots[..., 3 * self._from_agent :], slots.new_zeros(())
-        if self.wanted_hues is not None:
-            hues, gains = _hues(slots), torch.full_like(slots[0, 0], _DETAIL_GAIN)
-            gains[TRAITS] = 1
-            numbers = torch.cat([(gains * slots)[..., 3 * self._from_agent :], _HUE_GAIN * hues], -1)
-            by_hue = _LOOKUP_GAIN * hues @ (goal @ self.wanted_hues)[..., None]
+        numbers, by_cue = slots[..., 3 * self._from_agent :], slots.new_zeros(())
+        if self.lookup:
+            cues, gains = _cues(slots), torch.full_like(slots[0, 0], _DETAIL_GAIN)
+            gains[POSITION] = gains[TRAITS] = 1
+            numbers = torch.cat([(gains * slots)[..., 3 * self._from_agent :], _CUE_GAIN * cues], -1)
+            by_cue = self.lookup(cues, goal)
         content = self.embed(_CONTENT_GAIN * numbers) + self.contrast(_CONTENT_GAIN * _contrasts(numbers, presence))
         content = content + self.bend(content)
         as_sought = as_other = torch.zeros_like(content)
@@ -102,7 +106,7 @@ class SlotExtractor(BaseFeaturesExtractor):
 
         wanted, bias = self.wanted(goal)[..., None].split([content.shape[-1], 1], 1)
         match = (
-            _MATCH_GAIN * (content @ wanted / math.sqrt(content.shape[-1]) + bias) + by_hue + log_presence[..., None]
+            _MATCH_GAIN * (content @ wanted / math.sqrt(content.shape[-1]) + bias) + by_cue + log_presence[..., None]
         )
         # A null slot with a score of 0 takes the weight when no slot fits, as when the goal is not yet seen.
         weights, unseen = functional.pad(match, (0, 0, 0, 1)).softmax(1).split([slots.shape[1], 1], 1)
@@ -121,10 +125,10 @@ class SlotExtractor(BaseFeaturesExtractor):
         return self.mix((weights @ value).transpose(1, 2).flatten(2))
 
 
-def _hues(slots: Tensor) -> Tensor:
-    """How near a slot's colour is to each of 16 hues round the circle: (B, K, 16)."""
-    angles = hue_angles(slots[..., TRAITS][..., :3])
-    return log_bell(angles[..., None], even_angles(_HUES, slots.device), _HUE_SPREAD).exp()
+def _cues(slots: Tensor) -> Tensor:
+    """How near a slot's colour is to each of 16 hues round the circle, and then its form: (B, K, 18)."""
+    colors, forms = slots[..., TRAITS].split([3, 2], -1)
+    return torch.cat([near_hues(colors), _FORM_GAIN * forms], -1)
 
 
 def _seen_from(agent: Tensor, slots: Tensor) -> Tensor:

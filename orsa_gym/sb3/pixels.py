@@ -8,13 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import OrsaError
+from orsa_gym.sb3.lookup import HUES, GoalLookup, near_hues
 
 _PATCH, _WIDTH, _MAPS, _FEATURES = 4, 32, 4, 128
 _GAIN, _CONTEXT_GAIN = 4.0, 0.2
 
 
 class PixelExtractor(BaseFeaturesExtractor):
-    """A CNN that compares each patch of `image` with `goal`, as `SlotExtractor` does each slot.
+    """A CNN that compares each patch of `image` with `goal`, by hue too, as `SlotExtractor` does each slot.
 
     SB3's own CNN meets the goal only after it has pooled the image, and is very slow to learn which object is meant.
     Other keys are appended, but not other images.
@@ -31,6 +32,7 @@ class PixelExtractor(BaseFeaturesExtractor):
         channels, height, width = image.shape or ()
         self.see = nn.Sequential(nn.Conv2d(channels, _WIDTH, _PATCH, _PATCH), nn.ReLU(), nn.Conv2d(_WIDTH, _WIDTH, 1))
         self.wanted = nn.Linear(get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1, _WIDTH * _MAPS, False)
+        self.lookup = GoalLookup(self.wanted, HUES)
         self.plain = nn.Conv2d(_WIDTH, _MAPS, 1)
         cells = (height // (2 * _PATCH)) * (width // (2 * _PATCH))
         self.read = nn.Sequential(
@@ -38,9 +40,12 @@ class PixelExtractor(BaseFeaturesExtractor):
         )
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
-        patches = self.see(_GAIN * (observations["image"].contiguous(memory_format=torch.channels_last) - 0.5))
+        image = observations["image"].contiguous(memory_format=torch.channels_last)
+        patches, colors = self.see(_GAIN * (image - 0.5)), functional.avg_pool2d(image, _PATCH).flatten(2).mT
+        vividness = (_GAIN * (colors.amax(-1, True) - colors.amin(-1, True))).clamp(max=1)
         goal = observations["goal"].flatten(1) if self._has_goal else patches.new_ones(len(patches), 1)
-        matches = patches.flatten(2).mT @ self.wanted(goal).unflatten(1, (_WIDTH, _MAPS))
-        maps = torch.cat([_GAIN * matches.mT.unflatten(2, patches.shape[2:]), self.plain(patches)], 1)
+        matches = _GAIN * patches.flatten(2).mT @ self.wanted(goal).unflatten(1, (_WIDTH, _MAPS))
+        matches = matches + self.lookup(vividness * near_hues(colors), goal)
+        maps = torch.cat([matches.mT.unflatten(2, patches.shape[2:]), self.plain(patches)], 1)
         context = (_CONTEXT_GAIN * observations[key].flatten(1) for key in self._context_keys)
         return torch.cat([self.read(functional.relu(maps)), *context], 1)

@@ -47,7 +47,7 @@ class _Run:
     learning_rate: float | None = None
     encoder: str | None = None  # its hash
     seed: int = 0
-    steps: int = 300_000
+    steps: int = 200_000
 
     def __post_init__(self) -> None:
         check_choice("algorithm", self.algorithm, RECIPES)

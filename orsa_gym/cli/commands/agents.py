@@ -48,7 +48,7 @@ def train(
         continuous: Use the room's continuous actions, as sac always does.
         learning_rate: At the start; by default the algorithm's own for this observation.
         model: The encoder, a shipped name or a folder; by default the shipped one.
-        steps: Environment steps for the whole run; 300,000 by default.
+        steps: Environment steps for the whole run; 200,000 by default.
         seed: Seeds the rooms and the agent; 0 by default.
         resume: Go on from the checkpoint in the folder.
         device: auto, cpu, cuda or cuda:N.

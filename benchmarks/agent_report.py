@@ -54,7 +54,7 @@ def draw_curves(records: list[Record], path: Path) -> None:
                 if learner.algorithm == "random":
                     lines[learner.title] = axes.axhline(run["success"], color="0.5", linestyle=":")
                 else:
-                    steps, shares = np.transpose(run["curve"])
+                    steps, shares = np.transpose(_curve(run))
                     (lines[learner.title],) = axes.plot(steps / 1000, shares, f"C{color}", linewidth=1.2)
         axes.set(title=room, xlim=(0, STEPS / 1000), ylim=(0, 1.02))
         axes.spines[["top", "right"]].set_visible(False)
@@ -66,7 +66,11 @@ def draw_curves(records: list[Record], path: Path) -> None:
 
 
 def _steps_to_good(run: Record) -> float:
-    return next((steps for steps, share in run["curve"] if steps > _TOO_EARLY and share >= _GOOD), np.inf)
+    return next((steps for steps, share in _curve(run) if share >= _GOOD), np.inf)
+
+
+def _curve(run: Record) -> list[tuple[int, float]]:
+    return [(steps, share) for steps, share in run["curve"] if steps > _TOO_EARLY]
 
 
 def _runs(records: list[Record], learner: str, room: str) -> list[Record]:

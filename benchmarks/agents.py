@@ -90,14 +90,15 @@ def _make(run: Run, folder: Path) -> Record:
         device="cpu",
         progress=False,
     )
-    rows = [row for row in csv.DictReader((folder / "curve.csv").read_text().splitlines()) if row["success_rate"]]
+    rows = list(csv.DictReader((folder / "curve.csv").read_text().splitlines()))
+    scored = [row for row in rows if row["success_rate"]]  # the others are from before any episode ended
     tests = _SHIPPED_TESTS if run.learner == "slots" and run.seed == 0 else _TESTS
     return {
         **run._asdict(),
         **{key: play(folder, episodes=_EPISODES, room=tests[key], progress=False).success_rate for key in tests},
         "seconds": float(rows[-1]["seconds"]),
         "processor": torch.cpu.get_capabilities()["cpu_name"],
-        "curve": [(int(row["steps"]), float(row["success_rate"])) for row in rows[::-_ROWS_A_POINT][::-1]],
+        "curve": [(int(row["steps"]), float(row["success_rate"])) for row in scored[::-_ROWS_A_POINT][::-1]],
     }
 
 

@@ -26,6 +26,7 @@ _SHORTER = {
     r"(--preset lorm-small)": r"\1 --steps 4",
     r"(orsa-gym reproduce --protocols)": r"orsa-gym reproduce --scenes 4 --protocols",
     r"(benchmarks.training seeds)": r"\1 --minutes 0.02",
+    r"(-m benchmarks.agents)": r"\1 --only Partial-random",
     r"learn\([\d_]+\)": "learn(1024)",
 }
 

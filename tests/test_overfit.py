@@ -32,9 +32,12 @@ def test_four_scenes_are_drawn_with_a_tenth_of_the_mean_images_error(views, pres
     torch.manual_seed(0)
     model = new_model(preset, camera=views.camera, frame=frame, image_size=SIZE, width=32)
     optimizer, floor = torch.optim.Adam(model.parameters(), 1e-3), pixels.flatten(0, 1).var(0, correction=0).mean()
+    # The views are also the queries, or the loss would never ask the last slots to draw the first view.
+    order = [*range(VIEWS)] * (1 if isinstance(model, Lorm) else 2)
     for step in range(1, MOST_STEPS + 1):
         optimizer.zero_grad()
-        model.loss(orsa_gym.Batch(images, poses, VIEWS, progress=0.25 + 0.75 * step / MOST_STEPS)).backward()
+        progress = 0.25 + 0.75 * step / MOST_STEPS
+        model.loss(orsa_gym.Batch(images[:, order], poses[:, order], VIEWS, progress=progress)).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         if step % 50 == 0:

@@ -26,3 +26,4 @@ lint: setup
 bench: setup
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.footprint
+	$(BIN)/python -m benchmarks.scaling

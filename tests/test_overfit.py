@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import orsa_gym
+from orsa_gym.models.devices import flushing_denormals
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.lorm.algorithm import Lorm
 from orsa_gym.models.presets import PRESETS, new_model
@@ -23,6 +24,7 @@ def drawn(model, images, poses):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
+@flushing_denormals()
 def test_four_scenes_are_drawn_with_a_tenth_of_the_mean_images_error(views, preset):
     images = np.ascontiguousarray(
         stacked(views, "images", 4)[:, :VIEWS].reshape(4, VIEWS, 32, 2, 32, 2, 3).mean((3, 5)), np.uint8

@@ -48,6 +48,14 @@ def test_lorms_protocol_tests_on_more_objects_in_unseen_scenes(tmp_path):
     assert json.loads((tmp_path / "lorm/lorm-small-1/test1-2.json").read_text())["scenes"] == 2
 
 
+def test_a_slow_step_and_a_single_seed_are_written_plainly(monkeypatch):
+    monkeypatch.setattr(reproduce, "seconds_a_step", lambda *_: 310.0)
+    assert reproduce.estimate(reproduce.Study(["partial"], ["orsa"], [1]), "cpu").splitlines() == [
+        "partial, orsa: 310.00 s a step, 3 years for 300,000 steps",
+        "On cpu, the full schedules would take about 3 years for 1 seed.",
+    ]
+
+
 def test_the_estimate_covers_the_full_schedules_and_the_budget(tmp_path, capsys):
     assert run(tmp_path, "--estimate --protocols partial --minutes 60") == 0
     *_, full, budget = capsys.readouterr().out.splitlines()

@@ -7,6 +7,7 @@ import torch
 
 from orsa_gym.camera import Camera
 from orsa_gym.models.base import Batch
+from orsa_gym.models.devices import flushing_denormals
 from orsa_gym.models.presets import find_preset, new_model
 from orsa_gym.models.seeding import seeded
 
@@ -20,7 +21,7 @@ def seconds_a_step(preset: str, side: int, device: torch.device) -> float:
     shape = recipe.batch_size, recipe.views(observed)
     poses = np.broadcast_to(np.array([0, 0, 1, 1, 0, 0, 0], np.float32), (*shape, 7))
     batch, times = Batch(rng.integers(256, size=(*shape, side, side, 3), dtype=np.uint8), poses.copy(), observed), [0.0]
-    with seeded(0):
+    with seeded(0), flushing_denormals():
         model = new_model(preset, camera=Camera(60), image_size=(side, side)).to(device)
         # The first pass also sets up kernels.
         while len(times) < 3 or sum(times) < _ENOUGH_SECONDS:

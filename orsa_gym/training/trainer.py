@@ -11,6 +11,7 @@ from accelerate import Accelerator
 from orsa_gym._errors import OrsaError
 from orsa_gym.data.dataset import Dataset
 from orsa_gym.models.base import Memory, SlotModel
+from orsa_gym.models.devices import flushing_denormals
 from orsa_gym.models.layers import use_bfloat16
 from orsa_gym.models.recipe import Recipe
 from orsa_gym.training.checkpoint import NOT_FINITE, Checkpoint, optimizer_tensors, restore_optimizer
@@ -46,9 +47,7 @@ class Trainer:
     def __enter__(self) -> Self:
         use_bfloat16(self.model, self.bfloat16)
         self._undo.callback(use_bfloat16, self.model, False)
-        # The decoder's sharp softmaxes make denormal numbers, on which some processors are very slow.
-        torch.set_flush_denormal(True)
-        self._undo.callback(torch.set_flush_denormal, False)
+        self._undo.enter_context(flushing_denormals())
         if len(self._lanes) == 2 and (threads := torch.get_num_threads()) > 1:
             torch.set_num_threads(threads // 2)
             self._undo.callback(torch.set_num_threads, threads)

@@ -23,7 +23,7 @@ from orsa_gym.training.loop import check_numbers, pretrain
 from orsa_gym.workflows.collect import collect
 from orsa_gym.workflows.evaluate import evaluate
 from orsa_gym.workflows.protocols import PROTOCOLS, Exam, Protocol
-from orsa_gym.workflows.tables import Figures, duration, results_table
+from orsa_gym.workflows.tables import Figures, duration, results_table, seeds_in_words
 
 _RESULTS, _MARK = "results.md", "reproduce.json"
 
@@ -72,9 +72,9 @@ def estimate(study: Study, device: Device = "auto") -> str:
             step, steps = timed[preset, side], find_preset(preset).recipe.steps
             budgeted = min(60 * (study.minutes or math.inf), step * (study.steps or math.inf))
             totals = [totals[0] + step * steps, totals[1] + budgeted]
-            lines.append(f"{name}, {preset}: {step:.2g} s a step, {duration(step * steps)} for {steps:,} steps")
+            lines.append(f"{name}, {preset}: {step:.2f} s a step, {duration(step * steps)} for {steps:,} steps")
     whole, as_budgeted = (duration(total * len(study.seeds)) if total < math.inf else "" for total in totals)
-    lines.append(f"On {target}, the full schedules would take about {whole} for {len(study.seeds)} seeds.")
+    lines.append(f"On {target}, the full schedules would take about {whole} for {seeds_in_words(len(study.seeds))}.")
     return "\n".join([*lines, f"Your budget takes about {as_budgeted}."] if study.budget else lines)
 
 

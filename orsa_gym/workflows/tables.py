@@ -18,6 +18,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / length:.0f} {name}"
 
 
+def seeds_in_words(count: int) -> str:
+    return f"{count} seed{'s' * (count > 1)}"
+
+
 def results_table(protocol: Protocol, exam: Exam, results: dict[str, list[Figures]]) -> str:
     """Mean ± standard deviation over the seeds, with each published row under ours."""
     first, header = next(iter(results.values())), ["Model", "Steps", *(column.title for column in protocol.columns)]
@@ -33,9 +37,7 @@ def results_table(protocol: Protocol, exam: Exam, results: dict[str, list[Figure
     }
     rows.append(["The mean image", "", *(_cell([floor], column) for column in protocol.columns)])
     lines = [f"| {' | '.join(cell for cell, _ in zip_longest(row, header, fillvalue=''))} |" for row in rows]
-    notes = [
-        f"{first[0]['scenes']} unseen scenes, and {len(first)} seed{'s' * (len(first) > 1)}. MSE is in units of 0.0001."
-    ]
+    notes = [f"{first[0]['scenes']} unseen scenes, and {seeds_in_words(len(first))}. MSE is in units of 0.0001."]
     if results.keys() & exam.published.keys():
         notes.append("The published rows are on the paper's own images.")
     if cut_short:

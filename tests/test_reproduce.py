@@ -58,7 +58,10 @@ def test_a_slow_step_and_a_single_seed_are_written_plainly(monkeypatch):
 
 def test_the_estimate_covers_the_full_schedules_and_the_budget(tmp_path, capsys):
     assert run(tmp_path, "--estimate --protocols partial --minutes 60") == 0
-    *_, full, budget = capsys.readouterr().out.splitlines()
+    printed = capsys.readouterr()
+    *_, full, budget = printed.out.splitlines()
+    assert "Timing" in printed.err
+    assert "Timing" not in printed.out
     assert "about 93 days" in full, "2 s for 800,000 steps and 5 seeds"
     assert "about 15 hours" in budget
     assert not contents(tmp_path)

@@ -13,6 +13,7 @@ import gymnasium as gym
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike, check_vacant, read_json, reading, write_atomically
 from orsa_gym._long_jobs import claimed
+from orsa_gym._progress import progress_bar
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.loading import model_hash
@@ -60,19 +61,21 @@ class Study:
         return replace(PROTOCOLS[name], presets=tuple(self.presets) or PROTOCOLS[name].presets)
 
 
-def estimate(study: Study, device: Device = "auto") -> str:
+def estimate(study: Study, device: Device = "auto", progress: bool = False) -> str:
     """Lines that say how long the training will take on this machine, at the published schedules and as budgeted."""
     target, lines, totals, timed = resolve_device(device), [], [0.0, 0.0], {}
-    for name in study.protocols:
-        protocol = study.protocol(name)
-        side = protocol.room.get("image_size", RoomSettings.image_size)
-        for preset in protocol.presets:
+    runs = [(name, preset) for name in study.protocols for preset in study.protocol(name).presets]
+    with progress_bar("Timing", progress) as report:
+        for done, (name, preset) in enumerate(runs):
+            report(done / len(runs), preset)
+            side = PROTOCOLS[name].room.get("image_size", RoomSettings.image_size)
             if (preset, side) not in timed:
                 timed[preset, side] = seconds_a_step(preset, side, target)
             step, steps = timed[preset, side], find_preset(preset).recipe.steps
             budgeted = min(60 * (study.minutes or math.inf), step * (study.steps or math.inf))
             totals = [totals[0] + step * steps, totals[1] + budgeted]
             lines.append(f"{name}, {preset}: {step:.2f} s a step, {duration(step * steps)} for {steps:,} steps")
+        report(1, "")
     whole, as_budgeted = (duration(total * len(study.seeds)) if total < math.inf else "" for total in totals)
     lines.append(f"On {target}, the full schedules would take about {whole} for {seeds_in_words(len(study.seeds))}.")
     return "\n".join([*lines, f"Your budget takes about {as_budgeted}."] if study.budget else lines)
@@ -88,7 +91,7 @@ def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], Non
     tables = []
     if not (out / _MARK).exists():
         check_vacant(out)
-    say(estimate(study, device) if progress else "")
+    say(estimate(study, device, progress) if progress else "")
     write_atomically(out / _MARK, json.dumps(asdict(study)).encode())
     for name in study.protocols:
         protocol, folder = study.protocol(name), out / name

@@ -145,6 +145,6 @@ def reproduce(
 
     study = reproduce.Study(protocols, presets, seeds, minutes, steps, scenes)
     if estimate:
-        print(reproduce.estimate(study, device))
+        print(reproduce.estimate(study, device, progress=True))
     else:
         print(reproduce.reproduce(out, study, device=device, say=partial(print, file=sys.stderr)))

@@ -61,6 +61,14 @@ def test_the_agent_starts_clear_of_every_object(env_id):
         assert np.hypot(*(info["object_positions"][:, :2] - observation["agent"][:2]).T).min() > 0.5 + 0.28
 
 
+def test_a_row_of_the_state_is_a_centre_a_colour_a_shape_and_three_more_numbers(env_id):
+    observation, info = gym.make(env_id, observation="state", ground_truth=True, objects=4).reset(seed=0)
+    known = info["object_positions"], np.eye(8)[info["object_colors"]], np.eye(3)[info["object_shapes"]]
+    assert observation["slots"].shape == (10, 17)
+    np.testing.assert_allclose(observation["slots"][:4, :14], np.hstack(known), atol=1e-6)
+    assert observation["presence"].tolist() == [1] * 4 + [0] * 6
+
+
 def test_the_native_batch_equals_gymnasiums_sync_form(env_id):
     arguments = {"ground_truth": True, "continuous": True, "max_episode_steps": 17}
     native, sync = gym.make_vec(env_id, 3, **arguments), gym.make_vec(env_id, 3, "sync", **arguments)

@@ -28,6 +28,7 @@ LEARNERS = {
     "state": Learner("True state", "ppo", "state", _SLOT_RATES),
     "cnn": Learner("Pixels, CNN", "ppo", "pixels", _PIXEL_RATES, ("Partial", "Recall")),
     "lstm": Learner("Pixels, CNN and LSTM", "ppo-lstm", "pixels", _PIXEL_RATES, ("Partial", "Recall")),
+    "plain": Learner("Slots, traits=False", "ppo-no-traits", "slots", _SLOT_RATES, ("Partial",), seeds=3),
     "random": Learner("Random", "random", "state", _SLOT_RATES[:1]),
 }
 

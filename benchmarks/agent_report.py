@@ -60,7 +60,7 @@ def draw_curves(records: list[Record], path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("Thousands of steps")
     figure.supylabel("Success in the last 500 training episodes")
-    figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=len(LEARNERS), frameon=False)
+    figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=4, frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)
 

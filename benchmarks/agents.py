@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import re
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,12 +19,17 @@ import tyro
 
 from benchmarks.agent_plan import LEARNERS, STEPS, TUNED_ON, Record, best_rate
 from benchmarks.agent_report import draw_curves, print_tables
+from orsa_gym.sb3.recipes import RECIPES
 from orsa_gym.workflows.play import play
 from orsa_gym.workflows.train import train
 
 _EPISODES, _ROWS_A_POINT = 500, 4
 _TESTS: dict[str, dict[str, Any]] = {"success": {}}
 _SHIPPED_TESTS: dict[str, dict[str, Any]] = _TESTS | {"mujoco": {"renderer": "mujoco"}, "six": {"objects": 6}}
+
+# An ablation, which `train` does not offer.
+_NO_TRAITS = {"policy_kwargs": {"features_extractor_kwargs": {"traits": False}}}
+RECIPES["ppo-no-traits"] = replace(RECIPES["ppo"], settings=RECIPES["ppo"].settings | _NO_TRAITS)
 
 
 class Run(NamedTuple):

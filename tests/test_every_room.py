@@ -61,14 +61,6 @@ def test_the_agent_starts_clear_of_every_object(env_id):
         assert np.hypot(*(info["object_positions"][:, :2] - observation["agent"][:2]).T).min() > 0.5 + 0.28
 
 
-def test_a_row_of_the_state_is_a_centre_a_colour_a_shape_and_three_more_numbers(env_id):
-    observation, info = gym.make(env_id, observation="state", ground_truth=True, objects=4).reset(seed=0)
-    known = info["object_positions"], np.eye(8)[info["object_colors"]], np.eye(3)[info["object_shapes"]]
-    assert observation["slots"].shape == (10, 17)
-    np.testing.assert_allclose(observation["slots"][:4, :14], np.hstack(known), atol=1e-6)
-    assert observation["presence"].tolist() == [1] * 4 + [0] * 6
-
-
 def test_the_native_batch_equals_gymnasiums_sync_form(env_id):
     arguments = {"ground_truth": True, "continuous": True, "max_episode_steps": 17}
     native, sync = gym.make_vec(env_id, 3, **arguments), gym.make_vec(env_id, 3, "sync", **arguments)
@@ -83,9 +75,11 @@ def test_the_true_state_agrees_with_the_ground_truth(env_id):
         env.reset(seed=seed)
         observation, *_, info = [env.step(0) for _ in range(6)][-1]
         slots, present = observation["slots"][observation["presence"] > 0], info["object_present"]
+        assert observation["slots"].shape == (10, 17)
+        assert observation["presence"].tolist() == [1] * present.sum() + [0] * (10 - present.sum())
         assert np.array_equal(slots[:, :3], info["object_positions"][present])
-        assert np.array_equal(slots[:, 3:11].argmax(1), info["object_colors"][present])
-        assert np.array_equal(slots[:, 11:14].argmax(1), info["object_shapes"][present])
+        assert np.array_equal(slots[:, 3:11], np.eye(8)[info["object_colors"][present]])
+        assert np.array_equal(slots[:, 11:14], np.eye(3)[info["object_shapes"][present]])
 
 
 @pytest.mark.parametrize("continuous", [False, True])

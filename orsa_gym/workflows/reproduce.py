@@ -91,7 +91,8 @@ def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], Non
     tables = []
     if not (out / _MARK).exists():
         check_vacant(out)
-    say(estimate(study, device, progress) if progress else "")
+    if progress:
+        say(estimate(study, device, progress=True))
     write_atomically(out / _MARK, json.dumps(asdict(study)).encode())
     for name in study.protocols:
         protocol, folder = study.protocol(name), out / name

@@ -1,8 +1,10 @@
 """Poses, rays and axis conventions."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, fields
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,39 +25,109 @@ _TOLERANCE = 0.1
 
 @dataclass(frozen=True)
 class Camera:
-    """A pinhole camera with square pixels, and the conventions that its poses follow.
+    """A pinhole camera, and the conventions that its poses follow. It holds for an image at any resolution.
 
     A pose is camera to world: a position, then a unit quaternion w, x, y, z; or a 3x4 or 4x4 matrix.
 
     Attributes:
-        fovy_degrees: The vertical field of view.
+        fovy_degrees: The vertical field of view, `2 * atan(height / (2 * fy))`.
         axes: "opengl" (x right, y up, looking along -z, as in MuJoCo) or "opencv" (x right, y down, along +z).
         up: The world axis that points up: "x", "y" or "z", with a minus sign if need be.
+        floor: The height, along `up`, of what the objects stand on, if it is known.
+        pixel_aspect: A pixel's width over its height, `fy / fx`.
+        principal_point: Where the optical axis meets the image, as shares of its width and its height, from its top
+            left corner.
     """
 
     fovy_degrees: float
     axes: str = "opengl"
     up: str = "z"
+    _: KW_ONLY
+    floor: float | None = None
+    pixel_aspect: float = 1.0
+    principal_point: tuple[float, float] = (0.5, 0.5)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.fovy_degrees, Real) or not 0 < float(self.fovy_degrees) < 180:
+        if not _is_number(self.fovy_degrees) or not 0 < self.fovy_degrees < 180:
             raise OrsaError(f"fovy_degrees must be a number between 0 and 180, not {self.fovy_degrees!r}.")
         check_choice("camera axes", self.axes, _OPENGL_AXES)
         check_choice("up axis", self.up, _TO_Z_UP)
-        object.__setattr__(self, "fovy_degrees", float(self.fovy_degrees))
+        if self.floor is not None and not _is_number(self.floor):
+            raise OrsaError(f"floor must be a finite number or None, not {self.floor!r}.")
+        if not _is_number(self.pixel_aspect) or self.pixel_aspect <= 0:
+            raise OrsaError(f"pixel_aspect must be a positive number, not {self.pixel_aspect!r}.")
+        point = self.principal_point
+        if np.shape(point) != (2,) or not all(_is_number(share) and -1 <= share <= 2 for share in point):
+            raise OrsaError(
+                f"principal_point must be two shares of the image, such as (0.5, 0.5), not {point!r}. "
+                "For pixels, use Camera.from_intrinsics."
+            )
+        object.__setattr__(self, "principal_point", tuple(map(float, point)))
+        for name in ("fovy_degrees", "floor", "pixel_aspect"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, float(getattr(self, name)))
+
+    @classmethod
+    def from_intrinsics(
+        cls,
+        fx: float,
+        fy: float,
+        cx: float,
+        cy: float,
+        *,
+        width: int,
+        height: int,
+        axes: str = "opengl",
+        up: str = "z",
+        floor: float | None = None,
+    ) -> "Camera":
+        """From focal lengths and a principal point, in pixels of an image of this width and height.
+
+        `cx` and `cy` count from the image's top left corner, so its middle is `(width / 2, height / 2)`. OpenCV's
+        calibration counts from the middle of the first pixel: add 0.5 to its `cx` and `cy`.
+        """
+        for name, value in {"fx": fx, "fy": fy, "width": width, "height": height}.items():
+            if not _is_number(value) or value <= 0:
+                raise OrsaError(f"{name} must be a positive number of pixels, not {value!r}.")
+        fovy = 2 * math.degrees(math.atan(height / (2 * fy)))
+        return cls(fovy, axes, up, floor=floor, pixel_aspect=fy / fx, principal_point=(cx / width, cy / height))
+
+    def intrinsics(self, *, width: int, height: int) -> tuple[float, float, float, float]:
+        """`fx, fy, cx, cy` for an image of this size, as `from_intrinsics` takes them."""
+        half_width, half_height = half_extent(self, height, width)
+        across, down = self.principal_point
+        return width / (2 * half_width), height / (2 * half_height), across * width, down * height
+
+
+def camera_entries(camera: Camera | None) -> dict[str, Any] | None:
+    """A camera for a JSON file. Keyword-only fields are left out at their defaults, as format version 1 has none."""
+    if camera is None:
+        return None
+    unset = {one.name for one in fields(camera) if one.kw_only and getattr(camera, one.name) == one.default}
+    return {name: value for name, value in asdict(camera).items() if name not in unset}
+
+
+def as_camera(value: Camera | Mapping[str, Any] | None) -> Camera | None:
+    """A camera as a caller gives it, or as `camera_entries` stored it."""
+    if value is None or isinstance(value, Camera):
+        return value
+    try:
+        return Camera(**value)
+    except TypeError as error:
+        raise OrsaError(f"camera must be an orsa_gym.Camera, not {value!r}.") from error
 
 
 def half_extent(camera: Camera, height: int, width: int) -> tuple[float, float]:
-    """Half the width and half the height of the picture, at a depth of 1."""
+    """Half the width and half the height of the image, at a depth of 1."""
     half_height = math.tan(math.radians(camera.fovy_degrees) / 2)
-    return half_height * width / height, half_height
+    return half_height * width / height * camera.pixel_aspect, half_height
 
 
 def pixel_rays(camera: Camera, height: int, width: int) -> NDArray[np.float32]:
     """Rays (H * W, 3) through the pixels' centres, top row first, in OpenGL camera axes, with a depth of 1."""
-    half_width, half_height = half_extent(camera, height, width)
-    right = ((np.arange(width) + 0.5) / width * 2 - 1) * half_width
-    up = (1 - (np.arange(height) + 0.5) / height * 2) * half_height
+    (half_width, half_height), (across, down) = half_extent(camera, height, width), camera.principal_point
+    right = 2 * ((np.arange(width) + 0.5) / width - across) * half_width
+    up = 2 * (down - (np.arange(height) + 0.5) / height) * half_height
     return np.stack(np.broadcast_arrays(right, up[:, None], -1.0), -1).reshape(-1, 3).astype(np.float32)
 
 
@@ -108,3 +180,7 @@ def _from_matrices(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
     if not np.allclose(rotations.mT @ rotations, np.eye(3), atol=_TOLERANCE) or (np.linalg.det(rotations) < 0).any():
         raise OrsaError("A pose matrix's first 3 columns are not a rotation: they scale, shear or mirror.")
     return np.hstack([matrices[:, :3, 3], Rotation.from_matrix(rotations).as_quat(scalar_first=True)], dtype=np.float32)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -3,7 +3,6 @@
 import json
 import time
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike, check_vacant, index_path, read_index, versions, write_atomically, write_index
 from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed
-from orsa_gym.camera import Camera, as_poses
+from orsa_gym.camera import Camera, as_poses, camera_entries
 from orsa_gym.data.dataset import check_episode_size, load_dataset
 
 _SHARD_BYTES = 64 * 2**20
@@ -42,7 +41,7 @@ class DatasetWriter:
     ) -> None:
         self._folder, self._saved_at = Path(folder), time.monotonic()
         self._manifest: dict[str, Any] = {
-            "camera": asdict(camera) if camera else None,
+            "camera": camera_entries(camera),
             "consecutive": consecutive,
             "made_with": json.loads(json.dumps({**(made_with or {}), "versions": versions()})),
             "arrays": {},

@@ -28,9 +28,12 @@ def fit_labels(labels: Tensor, target: Size) -> Tensor:
 
 def fit_camera(camera: Camera, size: Size, target: Size) -> Camera:
     """The camera of the fitted images. It sees less where rows were cut."""
-    share = _kept(size, target)[0] / size[0]
-    fovy = 2 * math.degrees(math.atan(share * half_extent(camera, *size)[1]))
-    return camera if share == 1 else replace(camera, fovy_degrees=fovy)
+    rows, columns = (kept / whole for kept, whole in zip(_kept(size, target), size, strict=True))
+    fovy = 2 * math.degrees(math.atan(rows * half_extent(camera, *size)[1])) if rows < 1 else camera.fovy_degrees
+    across, down = camera.principal_point
+    return replace(
+        camera, fovy_degrees=fovy, principal_point=(0.5 + (across - 0.5) / columns, 0.5 + (down - 0.5) / rows)
+    )
 
 
 def _kept(size: Size, target: Size) -> Size:

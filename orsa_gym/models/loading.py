@@ -9,6 +9,7 @@ import torch
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike, bundled, index_path, read_index, reading
+from orsa_gym.camera import camera_entries
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.devices import Device, resolve_device
@@ -55,4 +56,5 @@ def obtain_model(source: ModelSource, device: Device) -> SlotModel:
 def model_hash(model: SlotModel) -> str:
     """Equal for two models only if they give the same slots. Stored agents hold it, so it must never change."""
     settings = {name: value for name, value in asdict(model.config).items() if name not in _NOT_HASHED}
+    settings["camera"] = camera_entries(model.camera)
     return digest(json.dumps(settings, sort_keys=True).encode() + serialize(model.state_dict()))

@@ -1,6 +1,5 @@
 """Stored agents: a policy together with the environment and the encoder that it was trained on."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_wrapper
 from orsa_gym._envs import find_spec, is_room
 from orsa_gym._errors import OrsaError, check_choice
 from orsa_gym._files import PathLike, bundled, index_path, read_index, reading, versions
-from orsa_gym.camera import Camera
+from orsa_gym.camera import Camera, camera_entries
 from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.loading import ModelSource, load_model, model_hash, obtain_model, shipped_models
@@ -157,7 +156,7 @@ def _describe_encoder(encoder: SlotEncoder) -> dict[str, Any]:
         "wrapper": {
             "image_key": encoder.image_key,
             "pose_key": encoder.pose_key,
-            "camera": asdict(encoder.camera) if encoder.camera else None,
+            "camera": camera_entries(encoder.camera),
             "num_slots": encoder.num_slots,
             "keep_image": encoder.keep_image,
             "memory": encoder.remembers,

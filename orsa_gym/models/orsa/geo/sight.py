@@ -49,9 +49,10 @@ def project(points: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
     That distance (...) is 1 at the image's border.
     """
     half_width, half_height = half_extent(tokens.viewpoints.camera, *tokens.pixels.shape[1:3])
+    across, down = tokens.viewpoints.camera.principal_point
     x, y, z = points
     z = z.clamp(max=-0.05)
-    x, y = (x / z).mul_(-1 / half_width), (y / z).mul_(1 / half_height)
+    x, y = x / z * (-1 / half_width) + (2 * across - 1), y / z * (1 / half_height) + (2 * down - 1)
     return torch.stack([x, y], -1), torch.maximum(x.abs_(), y.abs_())
 
 

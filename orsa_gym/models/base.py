@@ -17,12 +17,13 @@ from torch.nn import functional
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike
 from orsa_gym._limits import MAX_IMAGE_SIDE, MAX_SLOTS, MAX_STORED_SIDE
-from orsa_gym.camera import Camera, as_poses
+from orsa_gym.camera import Camera, as_poses, camera_entries
 from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.devices import keep_freed_memory, upload
 from orsa_gym.models.fitting import fit_camera, fit_images
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.weights import check_replaceable, write_weights
+from orsa_gym.spec import SlotSpec
 
 Array = Tensor | NDArray[Any]
 
@@ -100,6 +101,11 @@ class SlotModel(nn.Module, ABC):
     def camera(self) -> Camera | None:
         """The camera of the training data, assumed wherever no other is given."""
         return self.config.camera
+
+    @property
+    def spec(self) -> SlotSpec:
+        """What the numbers of a slot mean."""
+        return SlotSpec(self.config.slot_size)
 
     @property
     def device(self) -> torch.device:
@@ -304,4 +310,9 @@ def to_unit_range(images: Tensor) -> Tensor:
 
 def write_model(model: SlotModel, folder: Path) -> None:
     """Save into a folder that the caller owns."""
-    write_weights(folder, "model", model.state_dict(), {"model": asdict(model.config), "made_with": model.made_with})
+    write_weights(
+        folder,
+        "model",
+        model.state_dict(),
+        {"model": asdict(model.config) | {"camera": camera_entries(model.camera)}, "made_with": model.made_with},
+    )

@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 
 from orsa_gym.room.physics import Physics
 from orsa_gym.room.scene import COLORS, MAX_OBJECTS, SHAPES, Scene
+from orsa_gym.spec import SlotSpace, SlotSpec
 
 _POSITION, _COLOR, _SHAPE, _HALF_SIZE, _YAW, _SIZE = slice(0, 3), slice(3, 11), slice(11, 14), 14, slice(15, 17), 17
+_PARTS = {"position": _POSITION, "color_class": _COLOR, "shape_class": _SHAPE, "size": slice(14, 15), "yaw": _YAW}
+_SPEC = SlotSpec(_SIZE, _PARTS, bounded=True)
 
 
 class TrueSlots:
@@ -18,9 +21,7 @@ class TrueSlots:
     def __init__(self, physics: Physics) -> None:
         self._physics = physics
         self._lasting = np.zeros((len(physics.stances), MAX_OBJECTS, _SIZE), np.float32)
-        bound = np.ones((MAX_OBJECTS, _SIZE), np.float32)
-        bound[:, _POSITION] = np.inf
-        self.spaces = {"presence": spaces.Box(0, 1, (MAX_OBJECTS,), np.float32), "slots": spaces.Box(-bound, bound)}
+        self.spaces = {"presence": spaces.Box(0, 1, (MAX_OBJECTS,), np.float32), "slots": SlotSpace(_SPEC, MAX_OBJECTS)}
 
     def load(self, row: int, scene: Scene) -> None:
         self._lasting[row] = 0

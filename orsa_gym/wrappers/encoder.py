@@ -13,6 +13,7 @@ from orsa_gym.camera import Camera
 from orsa_gym.models.base import Memory
 from orsa_gym.models.devices import Device, upload
 from orsa_gym.models.loading import ModelSource, obtain_model
+from orsa_gym.spec import SlotSpace
 from orsa_gym.wrappers.inputs import check_view_keys
 
 Observation = dict[str, Any]
@@ -60,12 +61,10 @@ class SlotEncoder:
             self._memory = Memory(*(part.clone() for part in self.model.initial_memory(count, num_slots)))
         self._to_forget = np.ones(count, bool)
 
-        self.num_slots, size = self._memory.slots.shape[1:]
-        bound = np.full((self.num_slots, size), np.inf, np.float32)
-        if self.model.has_positions:
-            bound[:, 3:] = 1
+        self.num_slots = self._memory.slots.shape[1]
+        slots = SlotSpace(self.model.spec, self.num_slots)
         presence = spaces.Box(0, 1, (self.num_slots,), np.float32)
-        self.observation_space = spaces.Dict(self._joined(space.spaces, spaces.Box(-bound, bound), presence))
+        self.observation_space = spaces.Dict(self._joined(space.spaces, slots, presence))
 
     def forget(self, mask: NDArray[np.bool_] | bool = True) -> None:
         """The next frame of these environments starts an episode."""

@@ -27,6 +27,7 @@ from orsa_gym.models.orsa.geo.slots import (
     CODE,
     EVIDENCE,
     LIGHT,
+    PARTS,
     POSITION,
     POSITION_LIMIT,
     SMALLEST_SLOT,
@@ -36,6 +37,7 @@ from orsa_gym.models.orsa.geo.slots import (
     size_of,
     with_traits,
 )
+from orsa_gym.spec import SlotSpec
 
 _RAYS_PER_PASS = 2**16  # bounds the memory that drawing whole pictures takes
 _BLACK = 0.02
@@ -57,6 +59,10 @@ class GeoOrsa(Orsa):
         self.encoder, self.slot_attention, self.decoder = Encoder(config), SlotAttention(config), RayDecoder(config)
         self.light_fit, self.glimpse, self.absence = LightFit(), Glimpse(), Absence()
         self.refiner = Refiner(config) if config.transformer else None
+
+    @property
+    def spec(self) -> SlotSpec:
+        return SlotSpec(self.config.slot_size, PARTS, bounded=True, background=True)
 
     def _initial_slots(self, num_slots: int) -> Tensor:
         light, spread = self.initial_light

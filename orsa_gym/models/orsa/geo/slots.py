@@ -13,6 +13,18 @@ TRAITS, CODE, COVARIANCE, EVIDENCE = slice(13, 18), slice(18, -37), slice(-37, -
 SOLID, LOOK, LIGHT = slice(0, 8), slice(8, 13), slice(3, 11)
 CONTENT = slice(3, -37)  # what the networks read
 SMALLEST_SLOT = 60
+PARTS = {
+    "position": POSITION,
+    "shape": SHAPE,
+    "color": ALBEDO,
+    "softness": SOFTNESS,
+    "objectness": OBJECTNESS,
+    "chromaticity": slice(13, 16),
+    "form": slice(16, 18),
+    "code": CODE,
+    "covariance": COVARIANCE,
+    "evidence": EVIDENCE,
+}
 
 TYPICAL_RADIUS = 0.29
 POSITION_LIMIT = 16.0

@@ -12,6 +12,7 @@ from orsa_gym.camera import Camera, look_at
 from orsa_gym.room.registry import register_bundled_envs as _register_bundled_envs
 from orsa_gym.room.registry import register_env
 from orsa_gym.room.tasks import Task
+from orsa_gym.spec import SlotSpace, SlotSpec
 
 if TYPE_CHECKING:
     from orsa_gym.data.dataset import load_dataset
@@ -34,6 +35,8 @@ __all__ = [
     "OrsaError",
     "PoseObservation",
     "SlotObservation",
+    "SlotSpace",
+    "SlotSpec",
     "Task",
     "VectorSlotObservation",
     "__version__",
@@ -52,6 +55,7 @@ _LAZY_MODULES = {
     "DatasetWriter": "data.writer",
     "MujocoCameraObservation": "wrappers.cameras",
     "PoseObservation": "wrappers.cameras",
+    "RecordEpisodes": "wrappers.recorder",
     "SlotObservation": "wrappers.single",
     "VectorSlotObservation": "wrappers.vector",
     "collect": "workflows.collect",
@@ -59,7 +63,9 @@ _LAZY_MODULES = {
     "import_dataset": "data.importing",
     "load_dataset": "data.dataset",
     "load_model": "models.loading",
+    "play": "workflows.play",
     "pretrain": "training.loop",
+    "train": "workflows.train",
 }
 
 

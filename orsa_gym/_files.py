@@ -2,6 +2,7 @@
 
 import json
 import os
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -99,6 +100,15 @@ def read_json(path: Path) -> Any:
         if path.stat().st_size > MAX_JSON_BYTES:
             raise OrsaError(f"{path} is over the limit of {MAX_JSON_BYTES >> 30} GB for a JSON file.")
         return json.loads(path.read_bytes())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise OrsaError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8.") from error
+    except (OSError, ValueError, RecursionError) as error:
+        raise OrsaError(f"Cannot read {path} as TOML: {error}") from error
 
 
 def index_path(folder: Path, kind: Kind) -> Path:

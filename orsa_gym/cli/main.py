@@ -13,6 +13,7 @@ from rich.text import Text
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.cli.commands import agents, data, machine, models
+from orsa_gym.cli.settings import CONSTRUCTORS
 
 _COMMANDS = (
     agents.demo,
@@ -48,7 +49,7 @@ def _parse(arguments: Sequence[str] | None) -> Callable[[], None]:
     """The chosen command, with its arguments bound."""
     binders = {each.__name__.rstrip("_"): _binder(each) for each in _COMMANDS}
     try:
-        with redirect_stderr(io.StringIO()) as complaint:
+        with redirect_stderr(io.StringIO()) as complaint, CONSTRUCTORS:
             return tyro.extras.subcommand_cli_from_dict(
                 binders,
                 prog="orsa-gym",

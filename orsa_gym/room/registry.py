@@ -1,6 +1,5 @@
 """Gymnasium ids from TOML files."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
-from orsa_gym._files import PathLike, bundled
+from orsa_gym._files import PathLike, bundled, read_toml
 from orsa_gym.room.settings import RoomSettings
 
 ENTRY_POINTS: dict[str, Any] = {
@@ -21,8 +20,8 @@ _KEYS = ("id", "task", "max_episode_steps", "reward_threshold", "arguments")
 
 def register_env(toml: PathLike) -> str:
     """Register the environment that a TOML file describes, and return its id. Copy a file in `envs/` to start."""
+    table = read_toml(Path(toml))
     try:
-        table = tomllib.loads(Path(toml).read_text("utf-8-sig"))
         for key in table:
             check_choice("key", key, _KEYS)
         if not isinstance(table.get("id"), str):
@@ -37,9 +36,7 @@ def register_env(toml: PathLike) -> str:
             gym.register(table["id"], **entries)
         elif gym.registry[table["id"]] != EnvSpec(table["id"], **entries):
             raise OrsaError(f"The id {table['id']!r} is taken: choose another.")
-    except UnicodeDecodeError as error:
-        raise OrsaError(f"{toml} is not UTF-8 text, as TOML must be: save it as UTF-8.") from error
-    except (OSError, ValueError, TypeError, gym.error.Error) as error:
+    except (ValueError, TypeError, gym.error.Error) as error:
         raise OrsaError(f"Cannot register {toml}. {error}") from error
     return table["id"]
 

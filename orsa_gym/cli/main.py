@@ -12,13 +12,13 @@ import tyro
 from rich.text import Text
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.cli.commands import agents, data, machine, models
+from orsa_gym.cli.commands import agents, data, importing, machine, models
 from orsa_gym.cli.settings import CONSTRUCTORS
 
 _COMMANDS = (
     agents.demo,
     data.collect,
-    data.import_,
+    importing.import_,
     models.pretrain,
     models.evaluate,
     models.show,

@@ -11,3 +11,9 @@ def print_figures(figures: dict[str, Any], as_json: bool) -> None:
     for name, value in figures.items():
         if value is not None:
             print(f"{name:<22} {value:.4g}" if isinstance(value, float) else f"{name:<22} {value}")
+
+
+def print_dataset(dataset: Any) -> None:
+    height, width = dataset.image_size
+    sizes = f"{len(dataset):,} episode{'s' * (len(dataset) > 1)}, {sum(map(len, dataset)):,} frames of {width}x{height}"
+    print(f"Wrote {sizes}, {'with' if 'poses' in dataset.names else 'without'} poses, to {dataset.folder}")

@@ -1,9 +1,9 @@
-"""The commands that make a dataset."""
+"""The command that records a dataset."""
 
 from pathlib import Path
-from typing import Any
 
 import orsa_gym
+from orsa_gym.cli.output import print_dataset
 
 
 def collect(
@@ -58,45 +58,4 @@ def collect(
         pose_key=pose_key,
         resume=resume,
     )
-    _describe(dataset)
-
-
-def import_(
-    source: Path,
-    /,
-    *,
-    out: Path,
-    layout: str | None = None,
-    split: str | None = None,
-    height: int | None = None,
-    fovy: float | None = None,
-    axes: str = "opengl",
-    up: str = "z",
-    image_key: str = "image",
-    pose_key: str = "pose",
-    allow_pickle: bool = False,
-    resume: bool = False,
-) -> None:
-    """Convert someone else's data into a dataset.
-
-    Args:
-        source: A file or a folder.
-        out: A new folder for the dataset.
-        layout: clevr, mulmon, ocloc, nerf, minari or folders. By default it is told from the files.
-        split: Where the source has several; train by default.
-        height: Scale the images to so many rows. The presets learn fastest at about 64.
-        fovy: The vertical field of view in degrees, where the source has none or a wrong one.
-        axes: The camera's axes: opengl or opencv.
-        up: The world's up axis.
-        image_key: A Minari observation's key for the image.
-        pose_key: A Minari observation's key for the pose.
-        allow_pickle: Read arrays that need unpickling, which can run any code.
-        resume: Keep the scenes in the folder, and add the rest.
-    """
-    _describe(orsa_gym.import_dataset(**locals()))
-
-
-def _describe(dataset: Any) -> None:
-    height, width = dataset.image_size
-    sizes = f"{len(dataset):,} episode{'s' * (len(dataset) > 1)}, {sum(map(len, dataset)):,} frames of {width}x{height}"
-    print(f"Wrote {sizes}, {'with' if 'poses' in dataset.names else 'without'} poses, to {dataset.folder}")
+    print_dataset(dataset)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from orsa_gym.workflows.collect import collect
     from orsa_gym.workflows.evaluate import evaluate
     from orsa_gym.wrappers.cameras import MujocoCameraObservation, PoseObservation
+    from orsa_gym.wrappers.recorder import RecordEpisodes
     from orsa_gym.wrappers.single import SlotObservation
     from orsa_gym.wrappers.vector import VectorSlotObservation
 
@@ -34,6 +35,7 @@ __all__ = [
     "MujocoCameraObservation",
     "OrsaError",
     "PoseObservation",
+    "RecordEpisodes",
     "SlotObservation",
     "SlotSpace",
     "SlotSpec",

@@ -4,12 +4,14 @@ from orsa_gym.sb3.agents import Agent, load_agent, save_agent
 from orsa_gym.sb3.envs import VecSlotObservation, make_slot_env
 from orsa_gym.sb3.extractor import SlotExtractor
 from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy
+from orsa_gym.sb3.recorder import VecRecordEpisodes
 
 __all__ = [
     "PPO_KWARGS",
     "Agent",
     "SlotExtractor",
     "SlotPolicy",
+    "VecRecordEpisodes",
     "VecSlotObservation",
     "load_agent",
     "make_slot_env",

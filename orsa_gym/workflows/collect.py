@@ -14,14 +14,9 @@ from orsa_gym._progress import progress_bar
 from orsa_gym.camera import Camera
 from orsa_gym.data.dataset import Dataset, load_dataset
 from orsa_gym.data.writer import DatasetWriter
-from orsa_gym.workflows.policies import Frame, make_recorder, policy_name, prepare_env
-from orsa_gym.wrappers.inputs import check_view_keys, find_camera
-
-_GROUND_TRUTH = {"segmentation": "masks"} | {
-    name: name
-    for name in ("scene_seed", "target", "object_present", "object_positions", "object_colors", "object_shapes")
-}
-_FROM_INFO = _GROUND_TRUTH | {"arrangement": "arrangement"}
+from orsa_gym.workflows.policies import make_recorder, policy_name, prepare_env
+from orsa_gym.wrappers.frames import FrameReader, episode_arrays
+from orsa_gym.wrappers.inputs import find_camera
 
 
 def collect(
@@ -59,7 +54,7 @@ def collect(
         made = prepare_env(env, split, varied, max_steps)
         if isinstance(env, str):
             stack.enter_context(made)
-        check_view_keys(made.observation_space, image_key, pose_key)
+        reader = FrameReader(made.observation_space, image_key, pose_key, None)
         camera = camera or find_camera(made)
         if camera is None:
             raise OrsaError("This environment has no `camera`: give its field of view as camera=Camera(fovy_degrees).")
@@ -79,20 +74,7 @@ def collect(
         record = make_recorder(made, name, policy_seed)
         report = stack.enter_context(progress_bar("Collecting", progress))
         for episode in takewhile(lambda _: not must_stop(), range(first, episodes)):
-            writer.add_episode(**_columns(record(env_seed if episode == first else None), image_key, pose_key))
+            frames = record(env_seed if episode == first else None)
+            writer.add_episode(**episode_arrays([reader.read(f.observation, f.info) | f.arrival for f in frames]))
             report((episode + 1) / episodes, f"{episode + 1} episodes")
     return load_dataset(out)
-
-
-def _columns(frames: list[Frame], image_key: str, pose_key: str) -> dict[str, Any]:
-    columns = {
-        "images": [frame.observation[image_key] for frame in frames],
-        "poses": [frame.observation[pose_key] for frame in frames],
-    }
-    for key, name in _FROM_INFO.items():
-        if all(key in frame.info for frame in frames):
-            columns[name] = [frame.info[key] for frame in frames]
-    for key in ("agent", "goal"):
-        if key in frames[0].observation and not isinstance(frames[0].observation[key], str | dict):
-            columns[key] = [frame.observation[key] for frame in frames]
-    return columns | {name: [frame.arrival[name] for frame in frames] for name in frames[0].arrival}

@@ -17,6 +17,7 @@ from orsa_gym.room.scripted import Explorer, as_action
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.solver import Solver
 from orsa_gym.room.variations import MOST_VARIED_OBJECTS, Variations, Varied
+from orsa_gym.wrappers.frames import arrival
 
 if TYPE_CHECKING:
     from orsa_gym.sb3.agents import Agent
@@ -141,16 +142,12 @@ def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
 
 
 def _roll_out(env: gym.Env[Any, Any], new_actor: Callable[[], Actor], seed: int | None) -> list[Frame]:
-    def frame(observation: Any, info: dict[str, Any], action: Any, reward: Any, *ends: bool) -> Frame:
-        arrival = {"rewards": np.float32(reward), "terminated": bool(ends[0]), "truncated": bool(ends[1])}
-        if space.shape is not None:
-            arrival["actions"] = np.broadcast_to(action, space.shape).astype(space.dtype)
+    def frame(observation: Any, info: dict[str, Any], *step: Any) -> Frame:
         # Copied, because some environments draw every frame into one buffer.
-        return Frame(_copy_arrays(observation), _copy_arrays(info), arrival)
+        return Frame(_copy_arrays(observation), _copy_arrays(info), arrival(env.action_space, *step))
 
-    space = env.action_space
     observation, info = env.reset(seed=seed)
-    frames, act = [frame(observation, info, 0, 0, False, False)], new_actor()
+    frames, act = [frame(observation, info)], new_actor()
     for _ in range(_LONGEST_EPISODE):
         action = act(observation)
         observation, reward, terminated, truncated, info = env.step(action)

@@ -1,13 +1,14 @@
 """Finding the images, poses and camera of anyone's environment."""
 
+import os
 from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.camera import Camera, is_pose_shape
+from orsa_gym.camera import Camera, camera_entries, is_pose_shape
 
 
 def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str | None) -> spaces.Dict:
@@ -40,3 +41,16 @@ def find_camera(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Camera | None:
     else:
         return None
     return found if isinstance(found, Camera) else None
+
+
+def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
+    # Gymnasium writes the mode into metadata that all envs of a class share, so a later vector env can overwrite it.
+    stated = getattr(env.unwrapped, "autoreset_mode", None)
+    return AutoresetMode(stated or env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+
+def spec_arguments(**arguments: Any) -> dict[str, Any]:
+    """A wrapper's arguments for `env.spec`, in forms that survive JSON."""
+    paths = {name: os.fspath(value) for name, value in arguments.items() if isinstance(value, os.PathLike)}
+    cameras = {name: camera_entries(value) for name, value in arguments.items() if isinstance(value, Camera)}
+    return arguments | paths | cameras

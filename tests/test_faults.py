@@ -39,7 +39,7 @@ def jobs(views, tmp_path, monkeypatch):
     }
 
 
-@pytest.mark.parametrize(("name", "writes"), [("collect", 6), ("pretrain", 6), ("train", 5)])
+@pytest.mark.parametrize(("name", "writes"), [("collect", 5), ("pretrain", 6), ("train", 5)])
 def test_a_full_disk_at_any_write_leaves_a_run_that_opens_and_resumes(jobs, tmp_path, monkeypatch, name, writes):
     opens = {"collect": orsa_gym.load_dataset, "pretrain": orsa_gym.load_model, "train": load_agent}[name]
     expected = jobs[name](tmp_path / "unbroken")

@@ -50,8 +50,8 @@ def test_the_agent_values_its_first_observation_as_it_did():
 @pytest.mark.parametrize("kind", OPENERS)
 def test_a_format_from_the_future_is_named(tmp_path, kind):
     index = next(shutil.copytree(STORED / kind, tmp_path / kind).glob("*.json"))
-    index.write_text(json.dumps(json.loads(index.read_text()) | {"format_version": 2}))
-    with pytest.raises(OrsaError, match=f"{index} has format version 2.*upgrade"):
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"format_version": 99}))
+    with pytest.raises(OrsaError, match=f"{index} has format version 99.*upgrade"):
         OPENERS[kind](index.parent)
 
 

@@ -1,70 +1,46 @@
 """Reading a dataset. Shards are memory-mapped, so only the frames asked for are loaded."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import astuple
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike, index_path, read_index, reading
-from orsa_gym._limits import MAX_EPISODE_BYTES, MAX_EPISODE_FRAMES, MAX_STORED_SIDE
 from orsa_gym.camera import Camera
+from orsa_gym.data.episode import Episode
+from orsa_gym.data.frames import has_depths, has_intrinsics
+from orsa_gym.data.presence import is_being_written
+from orsa_gym.data.shards import check_offsets, digest_of, open_shard, shard_name
 
-
-class Episode:
-    """Named arrays with one row a frame: `episode.images` or `episode["images"]`. Its length counts frames."""
-
-    __slots__ = ("_arrays", "_frames")
-
-    def __init__(self, arrays: dict[str, Any], frames: range) -> None:
-        self._arrays, self._frames = arrays, frames
-
-    def keys(self) -> list[str]:
-        return list(self._arrays)
-
-    def take(self, name: str, frames: Iterable[int]) -> NDArray[Any]:
-        """Read only some frames of one array."""
-        array, rows = self._arrays[name], (self._frames[frame] for frame in frames)
-        return np.concatenate([array[row : row + 1] for row in rows])
-
-    def arrangements(self) -> NDArray[np.int64]:
-        """For each frame, how often the scene has changed before it: all 0 without an `arrangement` array."""
-        return self["arrangement"] if "arrangement" in self else np.zeros(len(self), np.int64)
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._arrays
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._arrays[name][self._frames.start : self._frames.stop]
-
-    def __getattr__(self, name: str) -> NDArray[Any]:
-        if name.startswith("_") or name not in self._arrays:
-            raise AttributeError(f"This episode has no array {name!r}.")
-        return self[name]
+__all__ = ["Dataset", "Episode", "is_being_written", "load_dataset", "posed_camera"]
 
 
 class Dataset(Sequence[Episode]):
-    """A sequence of episodes.
+    """A sequence of episodes. While a writer adds to the folder, it holds those saved before its last `refresh`.
 
     Attributes:
         camera: Describes the poses, or None if there are none.
         consecutive: Whether an episode's frames follow each other in time.
         names: The arrays that every episode has.
         image_size: Height and width.
+        has_depths: Whether it has `depths` that a model can use.
         made_with: The settings and versions that made it.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, _shards: int | None = None) -> None:
+        self.folder, self._place = folder, folder.absolute()
         self._episodes: list[Episode] = []
-        manifest = read_index(folder, "dataset")
+        self._digests: list[str | None] = []
+        self._shards = 0
+        present = {path.name for path in folder.glob("shard-*.safetensors")}
+        self._manifest_stamp = _stamp(index_path(folder, "dataset"))
+        manifest = self._manifest = read_index(folder, "dataset")
         with reading(index_path(folder, "dataset")):
             self.camera = Camera(**manifest["camera"]) if manifest["camera"] else None
             self.consecutive = bool(manifest["consecutive"])
@@ -72,16 +48,53 @@ class Dataset(Sequence[Episode]):
             self.names = tuple(manifest["arrays"])
             height, width, _ = manifest["arrays"]["images"]["shape"]
             self.image_size: tuple[int, int] = (height, width)
-            layout = {name: (array["dtype"], array["shape"]) for name, array in manifest["arrays"].items()}
-            for shard in manifest["shards"]:
-                offsets = shard["offsets"]
-                if offsets[0] != 0 or min(np.diff(offsets)) < 1:
-                    raise ValueError("episode offsets must rise from 0")
-                check_episode_size(max(np.diff(offsets)), layout)
-                arrays = _map_shard(folder / Path(shard["file"]).name, manifest["arrays"], offsets[-1])
-                self._episodes += [Episode(arrays, range(*span)) for span in pairwise(offsets)]
+            self.has_depths = has_depths(manifest["arrays"])
+            self._intrinsics = None
+            if self.camera and has_intrinsics(manifest["arrays"]):
+                self._intrinsics = np.array(self.camera.intrinsics(width=width, height=height))
+            self._take_up(_shards)
             if not self._episodes:
                 raise ValueError("it lists no episode")
+        self._first_stamp = _stamp(self._path(0))
+        if _shards is None and present & {shard_name(self._shards + n) for n in range(1, len(present) + 1)}:
+            raise OrsaError(f"{self._path(self._shards)} is missing, though later shards are there: restore it.")
+
+    @property
+    def being_written(self) -> bool:
+        """Whether a writer is still at work, in any process. A writer that was killed counts as gone.
+
+        Ask before `refresh`: if the answer is no, that refresh gets the last episodes.
+        """
+        return is_being_written(self._place)
+
+    def refresh(self) -> int:
+        """Append the episodes that were saved since, and return how many. Only new shards are opened."""
+        before, stamp = len(self), _stamp(index_path(self._place, "dataset"))
+        if _stamp(self._path(0)) != self._first_stamp:
+            raise OrsaError(f"{self.folder} was removed, moved or replaced while it was being read.")
+        if stamp != self._manifest_stamp:
+            self._manifest, self._manifest_stamp = read_index(self._place, "dataset"), stamp
+        with reading(index_path(self._place, "dataset")):
+            self._take_up()
+        return len(self) - before
+
+    def fingerprint(self, episodes: int | None = None) -> str:
+        """A hash of the camera and of every array of the first so many episodes; by default of all.
+
+        It stays the same when the dataset grows, moves or is cut into other shards. Episodes are hashed when they are
+        written, so no frame is read, except in format version 1.
+        """
+        count = len(self) if episodes is None else episodes
+        check_integer(f"The number of episodes to fingerprint in {self.folder}", count, 0, len(self))
+        for index, episode in enumerate(self._episodes[:count]):
+            self._digests[index] = self._digests[index] or digest_of({name: episode[name] for name in self.names})
+        facts = [
+            self.camera and astuple(self.camera),
+            self.consecutive,
+            self._manifest["arrays"],
+            self._digests[:count],
+        ]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
     def __len__(self) -> int:
         return len(self._episodes)
@@ -94,8 +107,28 @@ class Dataset(Sequence[Episode]):
         return self._episodes[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker process maps the files for itself."""
-        return Dataset, (self.folder,)
+        """A worker process maps the files for itself, and sees the same episodes."""
+        return Dataset, (self._place, self._shards)
+
+    def _path(self, shard: int) -> Path:
+        listed = self._manifest["shards"]
+        return self._place / (Path(listed[shard]["file"]).name if shard < len(listed) else shard_name(shard))
+
+    def _take_up(self, most: int | None = None) -> None:
+        """Open the shards that the manifest lists, then those that a writer has saved after them."""
+        listed, layout = self._manifest["shards"], self._manifest["arrays"]
+        while self._shards != most:
+            path, offsets = self._path(self._shards), None
+            if self._shards < len(listed):
+                check_offsets(offsets := listed[self._shards]["offsets"], layout)
+            elif most is None and (self._manifest["format_version"] == 1 or not path.exists()):
+                return
+            shard = open_shard(path, layout, offsets)
+            self._episodes += [
+                Episode(shard.arrays, range(*span), self._intrinsics) for span in pairwise(shard.offsets)
+            ]
+            self._digests += shard.digests
+            self._shards += 1
 
 
 def load_dataset(folder: PathLike | Dataset) -> Dataset:
@@ -110,23 +143,9 @@ def posed_camera(dataset: Dataset) -> Camera:
     return dataset.camera
 
 
-def check_episode_size(frames: int, layout: dict[str, tuple[Any, Sequence[int]]]) -> None:
-    """`layout` has each array's type, and its shape for one frame."""
-    check_integer("The number of frames in an episode", frames, 1, MAX_EPISODE_FRAMES)
-    for side in layout["images"][1][:2]:
-        check_integer("An image's side", side, 1, MAX_STORED_SIDE)
-    if np.dtype(layout["images"][0]) != np.uint8 or layout["images"][1][2] != 3:
-        raise OrsaError("images must be uint8, with 3 channels.")
-    frame_bytes = sum(np.dtype(kind).itemsize * np.prod(shape, dtype=float) for kind, shape in layout.values())
-    if frames * frame_bytes > MAX_EPISODE_BYTES:
-        raise OrsaError(f"An episode is over the limit of {MAX_EPISODE_BYTES >> 30} GB: split it.")
-
-
-def _map_shard(path: Path, layout: dict[str, Any], frames: int) -> dict[str, Any]:
-    with reading(path, SafetensorError):
-        file = safe_open(path, "numpy")
-        arrays = {name: file.get_slice(name) for name in layout}
-        for name, array in arrays.items():
-            if array.get_shape() != [frames, *layout[name]["shape"]] or array[:1].dtype != layout[name]["dtype"]:
-                raise ValueError(f"{name!r} is not what the manifest describes")
-    return arrays
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """It changes when the file is replaced."""
+    if not path.is_file():
+        return None
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns

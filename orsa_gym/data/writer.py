@@ -2,25 +2,29 @@
 
 import json
 import time
+import warnings
 from contextlib import ExitStack
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
 from orsa_gym._errors import OrsaError
-from orsa_gym._files import PathLike, check_vacant, index_path, read_index, versions, write_atomically, write_index
+from orsa_gym._files import PathLike, check_vacant, index_path, read_index, versions, write_index
 from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed
-from orsa_gym.camera import Camera, as_poses, camera_entries
-from orsa_gym.data.dataset import check_episode_size, load_dataset
+from orsa_gym.camera import Camera, as_camera, as_poses, camera_entries
+from orsa_gym.data.dataset import load_dataset
+from orsa_gym.data.frames import FORMS, as_intrinsics, has_depths, has_intrinsics
+from orsa_gym.data.presence import announced
+from orsa_gym.data.shards import Layout, check_episode_size, layout_of, read_offsets, shard_name, write_shard
 
-_SHARD_BYTES = 64 * 2**20
+_SHARD_BYTES, _SHARD_EPISODES = 64 * 2**20, 10_000
 
 
 class DatasetWriter:
-    """Use it in a `with` block. It saves at least once a minute, and the folder is a whole dataset after each save.
+    """Use it in a `with` block. The folder is a whole dataset after each save, and other processes may read it.
 
     Args:
         folder: A new or empty folder.
@@ -28,6 +32,8 @@ class DatasetWriter:
         consecutive: True if an episode's frames follow each other in time, False for unordered views of a scene.
         made_with: Settings to record in the manifest, as JSON values.
         resume: Add to the dataset in the folder, if there is one. It must have been made with the same settings.
+        save_seconds: Save when an episode is added this long after the last save; by default a minute. It also saves
+            whenever 64 MB are waiting.
     """
 
     def __init__(
@@ -38,34 +44,48 @@ class DatasetWriter:
         consecutive: bool = False,
         made_with: dict[str, Any] | None = None,
         resume: bool = False,
+        save_seconds: float | None = None,
     ) -> None:
-        self._folder, self._saved_at = Path(folder), time.monotonic()
+        self._save_seconds = SECONDS_PER_SAVE if save_seconds is None else save_seconds
+        if not (isinstance(self._save_seconds, Real) and self._save_seconds >= 0):
+            raise OrsaError(f"save_seconds must be a number of at least 0, not {save_seconds!r}.")
+        self._folder, self._saved_at = Path(folder).absolute(), time.monotonic()
         self._manifest: dict[str, Any] = {
-            "camera": camera_entries(camera),
+            "camera": json.loads(json.dumps(camera_entries(as_camera(camera)))),
             "consecutive": consecutive,
             "made_with": json.loads(json.dumps({**(made_with or {}), "versions": versions()})),
             "arrays": {},
             "shards": [],
         }
         self._waiting: list[dict[str, NDArray[Any]]] = []
-        self._waiting_bytes = 0
+        self._waiting_bytes = self._episodes = self._shards = 0
+        self._has_manifest = self._closed = False
         with ExitStack() as stack:
             stack.enter_context(claimed(self._folder))
-            self._open(resume)
+            self._open(Path(folder), resume)
+            self._check_folder = stack.enter_context(announced(self._folder))
             self._claim = stack.pop_all()
 
     @property
     def episodes(self) -> int:
-        """How many the dataset has so far."""
-        return sum(len(shard["offsets"]) - 1 for shard in self._manifest["shards"]) + len(self._waiting)
+        """How many the dataset has so far, saved or not."""
+        return self._episodes
 
     def add_episode(self, images: ArrayLike, **arrays: ArrayLike) -> None:
-        """Add uint8 `images` (T, H, W, 3), and any other arrays of T rows, such as `poses` and `masks`."""
+        """Add uint8 `images` (T, H, W, 3), and any other arrays of T rows, such as `poses` and `masks`.
+
+        `depths` are floats (T, H, W): distances along the optical axis in the poses' unit, 0 or NaN where unknown.
+        `intrinsics` (T, 4) are each frame's own `fx, fy, cx, cy`, as `Camera.from_intrinsics` takes them, or matrices
+        (T, 3, 3). Models see such frames resampled to the dataset's camera.
+        """
+        if self._closed:
+            raise OrsaError(f"The writer of {self._folder} is closed: open another with resume=True.")
         episode = {name: np.array(values, order="C") for name, values in {"images": images, **arrays}.items()}
         self._check(episode)
         if "poses" in episode:
             episode["poses"] = as_poses(episode["poses"], episode["images"].shape[:1])
-        layout = {name: {"dtype": array.dtype.name, "shape": list(array.shape[1:])} for name, array in episode.items()}
+        layout = layout_of(episode)
+        self._check_geometry(episode, layout)
         first = self._manifest["arrays"] or layout
         for name in sorted(first.keys() | layout.keys()):
             if first.get(name) != layout.get(name):
@@ -73,16 +93,35 @@ class DatasetWriter:
                     f"Episodes must hold the same arrays: {name!r} is {layout.get(name, 'absent')} in this one "
                     f"and {first.get(name, 'absent')} in the first."
                 )
-        self._manifest["arrays"] = layout
+        self._manifest["arrays"] = first
         self._waiting.append(episode)
+        self._episodes += 1
         self._waiting_bytes += sum(array.nbytes for array in episode.values())
-        if self._waiting_bytes >= _SHARD_BYTES or time.monotonic() - self._saved_at >= SECONDS_PER_SAVE:
+        full = self._waiting_bytes >= _SHARD_BYTES or len(self._waiting) >= _SHARD_EPISODES
+        if full or time.monotonic() - self._saved_at >= self._save_seconds:
+            self.flush()
+
+    def flush(self) -> None:
+        """Save the waiting episodes now, so that readers can see them."""
+        if self._waiting:
             self._write_shard()
+            # Readers find later shards by their names. Listing each at once would make writing quadratic.
+            if not self._has_manifest:
+                self._write_manifest()
 
     def close(self) -> None:
+        """Save what is waiting, and free the folder."""
+        if self._closed:
+            return
+        self._closed = True
         with self._claim:
             if self._waiting:
                 self._write_shard()
+            if self._shards:
+                self._check_folder()
+                self._check_shards(range(len(self._manifest["shards"])))
+            if self._shards > len(self._manifest["shards"]):
+                self._write_manifest()
 
     def __enter__(self) -> Self:
         return self
@@ -90,23 +129,21 @@ class DatasetWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self, resume: bool) -> None:
-        if not index_path(self._folder, "dataset").exists():
+    def _open(self, folder: Path, resume: bool) -> None:
+        if not index_path(folder, "dataset").exists():
             # A job that was killed during its first save leaves a shard without a manifest.
-            if not (resume and [path.name for path in self._folder.glob("[!.]*")] == [_shard_name(0)]):
-                check_vacant(self._folder)
+            if not (resume and [path.name for path in folder.glob("[!.]*")] == [shard_name(0)]):
+                check_vacant(folder)
             return
         if not resume:
-            check_vacant(self._folder, "resume it, or choose another folder")
-        load_dataset(self._folder)  # it names any damage
-        stored = read_index(self._folder, "dataset")
+            check_vacant(folder, "resume it, or choose another folder")
+        dataset, stored = load_dataset(folder), read_index(folder, "dataset")
         old, new = ({**one, **one["made_with"]} for one in (stored, self._manifest))
         for name in sorted(new.keys() - {"made_with", "versions", "arrays", "shards"}):
             if old.get(name) != new[name]:
-                raise OrsaError(
-                    f"{self._folder} was begun with another {name}: give the same, or choose another folder."
-                )
+                raise OrsaError(f"{folder} was begun with another {name}: give the same, or choose another folder.")
         self._manifest = {name: stored[name] for name in self._manifest}
+        self._episodes, self._shards = len(dataset), dataset._shards
 
     def _check(self, episode: dict[str, NDArray[Any]]) -> None:
         images = episode["images"]
@@ -119,18 +156,33 @@ class DatasetWriter:
                 raise OrsaError(f"{name!r} has shape {array.shape}: it needs a row for each of {len(images)} images.")
         if "poses" in episode and self._manifest["camera"] is None:
             raise OrsaError("Poses need a camera: pass camera=orsa_gym.Camera(fovy_degrees).")
-        check_episode_size(len(images), {name: (array.dtype, array.shape[1:]) for name, array in episode.items()})
+        check_episode_size(len(images), layout_of(episode))
+
+    def _check_geometry(self, episode: dict[str, NDArray[Any]], layout: Layout) -> None:
+        usable = {"depths": has_depths(layout), "intrinsics": has_intrinsics(layout) and self._manifest["camera"]}
+        if usable["intrinsics"]:
+            as_intrinsics(episode["intrinsics"])
+        for name, form in FORMS.items():
+            if name in episode and not usable[name] and not self._episodes:
+                warnings.warn(f"{name!r} is stored, but no model will use it: it should be {form}.", stacklevel=3)
+
+    def _check_shards(self, numbers: range) -> None:
+        listed = self._manifest["shards"]
+        for number in numbers:
+            name = Path(listed[number]["file"]).name if number < len(listed) else shard_name(number)
+            if not (self._folder / name).exists():
+                raise OrsaError(f"{self._folder / name} was removed while the dataset was being written.")
 
     def _write_shard(self) -> None:
-        shards = self._manifest["shards"]
-        name = _shard_name(len(shards))
-        arrays = {key: np.concatenate([episode[key] for episode in self._waiting]) for key in self._manifest["arrays"]}
-        write_atomically(self._folder / name, safetensors.numpy.save(arrays))
-        offsets = np.cumsum([0, *(len(episode["images"]) for episode in self._waiting)])
-        shards.append({"file": name, "offsets": offsets.tolist()})
+        self._check_folder()
+        self._check_shards(range(self._shards)[-1:])
+        write_shard(self._folder / shard_name(self._shards), self._waiting)
+        self._shards += 1
         self._waiting, self._waiting_bytes, self._saved_at = [], 0, time.monotonic()
-        write_index(self._folder, "dataset", self._manifest)
 
-
-def _shard_name(number: int) -> str:
-    return f"shard-{number:05d}.safetensors"
+    def _write_manifest(self) -> None:
+        listed = self._manifest["shards"]
+        names = map(shard_name, range(len(listed), self._shards))
+        shards = listed + [{"file": name, "offsets": read_offsets(self._folder / name)} for name in names]
+        write_index(self._folder, "dataset", self._manifest | {"shards": shards})
+        self._manifest["shards"], self._has_manifest = shards, True

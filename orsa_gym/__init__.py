@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import VERSION as __version__
+from orsa_gym._state import get_state, set_state
 from orsa_gym.camera import Camera, look_at
 from orsa_gym.room.registry import register_bundled_envs as _register_bundled_envs
 from orsa_gym.room.registry import register_env
@@ -44,12 +45,14 @@ __all__ = [
     "__version__",
     "collect",
     "evaluate",
+    "get_state",
     "import_dataset",
     "load_dataset",
     "load_model",
     "look_at",
     "pretrain",
     "register_env",
+    "set_state",
 ]
 
 _LAZY_MODULES = {

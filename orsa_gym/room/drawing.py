@@ -38,6 +38,10 @@ class Helpers:
         self._began_at = self._finished_at = time.monotonic()
         self._states: States = np.zeros(1, np.int32)
 
+    def __reduce__(self) -> tuple[type["Helpers"], tuple[int]]:
+        """Running threads cannot be copied, and a copy needs none."""
+        return Helpers, (self._count,)
+
     def begin(self, states: States) -> None:
         now = time.monotonic()
         pause, latest = now - self._finished_at, self._finished_at - self._began_at

@@ -6,18 +6,20 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from orsa_gym._state import Restorable
 from orsa_gym.room.physics import STRIDE, TURN
 from orsa_gym.room.picture import Overview, draw_overview, draw_picture
-from orsa_gym.room.rooms import METADATA, Arrays, Rooms
+from orsa_gym.room.rooms import METADATA, Arrays, Rooms, RoomsState
 from orsa_gym.room.scene import Scene
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.step_kernels import plan_motions
+from orsa_gym.room.streams import StreamState, rewound
 from orsa_gym.room.tasks import Task
 
 _ONLY_ROW = np.array([0])
 
 
-class RoomEnv(gym.Env[Arrays, Any]):
+class RoomEnv(gym.Env[Arrays, Any], Restorable):
     """Takes the arguments of `RoomSettings`. `gym.make` adds the time limit."""
 
     metadata = METADATA
@@ -33,7 +35,7 @@ class RoomEnv(gym.Env[Arrays, Any]):
 
     @property
     def scene(self) -> Scene:
-        return self._rooms.scene(0)
+        return self._rooms.scene(0).copy()
 
     @property
     def task(self) -> Task:
@@ -64,6 +66,18 @@ class RoomEnv(gym.Env[Arrays, Any]):
         # Any step may be the last, since the time limit is applied outside.
         info["is_success"] = bool(transition.succeeded[0])
         return observation, float(transition.rewards[0]), bool(transition.terminated[0]), False, info
+
+    @property
+    def state_settings(self) -> dict[str, Any]:
+        return self._rooms.settings.episode_settings
+
+    def get_own_state(self) -> tuple[RoomsState, StreamState, int]:
+        return self._rooms.get_state(), self.np_random.bit_generator.state, self.np_random_seed
+
+    def set_own_state(self, state: tuple[RoomsState, StreamState, int]) -> None:
+        rooms, stream, seed = state
+        self._rooms.set_state(rooms)
+        self._np_random, self._np_random_seed = rewound(self.np_random, stream), seed
 
     def random_view(self) -> tuple[Arrays, dict[str, Any]]:
         """Move the agent to a random free place and heading in the same scene, and look."""

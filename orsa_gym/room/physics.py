@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -27,6 +28,10 @@ _BOUNDING_RADII = np.sqrt([3, 1, 2])
 _UNUSED_POSITION = (0.0, 0.0, -10.0)
 _POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
 _SURFACES = slice(0, 5)  # the floor, then the walls
+
+# Every model field that `load` writes, since each is part of a saved state.
+_SCENE_FIELDS = ("geom_type", "geom_size", "geom_rbound", "geom_rgba", "light_pos", "light_diffuse", "light_ambient")
+_CONTACT_FIELDS = ("geom_contype", "geom_conaffinity")
 
 # A free body slides on a floor without friction, against a drag that stops it within a step. With friction a ball
 # would roll on. Much stronger drag on height and tilt keeps it upright.
@@ -83,6 +88,16 @@ class Physics:
         self._empty_room, self.tints = self.batch.state[0].copy(), self.model.geom_rgba[_SURFACES, :3]
         self._radii = self.batch.expand("geom_rbound")[:, self.first_object :]
         self._speeds = [shares / self.model.opt.timestep for shares in (_IN_THE_CLEAR, _NEAR_CONTACT)]
+        fields = _SCENE_FIELDS + _CONTACT_FIELDS if movable else _SCENE_FIELDS
+        self._changing = (self.batch.state, *map(self.batch.expand, fields))
+
+    def get_state(self) -> list[NDArray[Any]]:
+        return [values.copy() for values in self._changing]
+
+    def set_state(self, state: list[NDArray[Any]]) -> None:
+        for values, saved in zip(self._changing, state, strict=True):
+            values[...] = saved
+        self.batch.forward(stage=_POSITION_STAGE)
 
     def load(self, row: int, scene: Scene) -> None:
         """Replace the room in one simulation. `place` must follow."""
@@ -91,7 +106,7 @@ class Physics:
         self._places[row, :count] = scene.positions
         self._rotations[row, :count, ::3] = [(math.cos(a), math.sin(a)) for a in scene.yaws / 2]
         if self._movable:  # the floor would throw up the bodies that are kept beneath it
-            for name in ("geom_contype", "geom_conaffinity"):
+            for name in _CONTACT_FIELDS:
                 field(name)[row, self.first_object :] = self._places[row, :, 2] > 0
 
         objects = slice(self.first_object, self.first_object + count)

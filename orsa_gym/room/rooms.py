@@ -1,6 +1,7 @@
 """The batched core of both environment forms: episodes, observations and rewards of many rooms."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -37,6 +38,13 @@ class Transition(NamedTuple):
     succeeded: NDArray[np.bool_]
 
 
+class RoomsState(NamedTuple):
+    physics: list[NDArray[Any]]
+    episodes: list[NDArray[Any]]
+    scenes: dict[int, Scene]  # shared between states, so a loaded scene is never changed in place
+    task: dict[str, Any]
+
+
 class Rooms:
     """Most methods take `rows`, the indices of the rooms to act on, and return one entry for each."""
 
@@ -55,6 +63,31 @@ class Rooms:
         self._scene_seeds, self._turns_left, self._arrangements = np.zeros((3, count), np.int64)
         self._distances = np.zeros(count)
         self._true_slots = TrueSlots(self.physics) if settings.observation == "state" else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """MuJoCo's batch, the views into it and an OpenGL context cannot be copied, so a copy builds its own."""
+        return Rooms, (len(self.all), self.settings), self.get_state()
+
+    def __setstate__(self, state: RoomsState) -> None:
+        self.set_state(state)
+
+    def get_state(self) -> RoomsState:
+        episodes = [values.copy() for values in self._episodes]
+        return RoomsState(self.physics.get_state(), episodes, self.scenes.copy(), _copied(vars(self.task)))
+
+    def set_state(self, state: RoomsState) -> None:
+        self.physics.set_state(state.physics)
+        for values, saved in zip(self._episodes, state.episodes, strict=True):
+            values[...] = saved
+        if self._true_slots:
+            for row, scene in state.scenes.items():
+                if scene is not self.scenes.get(row):
+                    self._true_slots.load(row, scene)
+        self.scenes, self.task.__dict__ = state.scenes.copy(), _copied(state.task)
+
+    @property
+    def _episodes(self) -> tuple[NDArray[Any], ...]:
+        return self.targets, self._goals, self._scene_seeds, self._turns_left, self._arrangements, self._distances
 
     @property
     def opening(self) -> NDArray[np.bool_]:
@@ -126,7 +159,7 @@ class Rooms:
         """Swap in a changed scene. The agent and its task stay."""
         rows = np.array([row])
         stances = self.physics.stances[rows]
-        self._load(row, scene)
+        self._load(row, scene.copy())
         self._place(rows, stances)
 
     def step(self, rows: Rows, commands: NDArray[np.float64], moved: Listener | None = None) -> Transition:
@@ -197,3 +230,7 @@ class Rooms:
             "object_colors": colors,
             "object_shapes": shapes,
         } | ({"arrangement": self._arrangements.copy()} if self.task.movable else {})
+
+
+def _copied(attributes: dict[str, Any]) -> dict[str, Any]:
+    return deepcopy(attributes) if attributes else {}

@@ -56,6 +56,10 @@ class Scene:
         """(n,), false for an object that has been taken away."""
         return self.positions[:, 2] > 0
 
+    def copy(self) -> "Scene":
+        """The same room in arrays of its own."""
+        return replace(self, **{name: one.copy() for name, one in vars(self).items() if isinstance(one, np.ndarray)})
+
     def restyled(self, colors: ArrayLike | None = None, shapes: ArrayLike | None = None) -> "Scene":
         """The same room with other colour indices (n,) or shape indices (n,)."""
         scene = self if shapes is None else replace(self, shapes=np.asarray(shapes))

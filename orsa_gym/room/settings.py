@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -9,6 +10,8 @@ from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._limits import MAX_IMAGE_SIDE
 from orsa_gym.room.scene import MAX_OBJECTS, SCENE_SEEDS
 from orsa_gym.room.tasks import Task
+
+_PRESENTATION = ("observation", "renderer", "image_size", "ground_truth", "render_mode")
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,12 @@ class RoomSettings:
         if isinstance(self.objects, range) or len(self.objects) != 2:
             raise OrsaError(f"objects must be a count, a pair (fewest, most) or a range, not {self.objects!r}.")
         return self.objects[0], self.objects[1]
+
+    @cached_property
+    def episode_settings(self) -> dict[str, Any]:
+        """The settings that make this room differ from another, as opposed to how it is shown."""
+        chosen = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in _PRESENTATION}
+        return chosen | {"objects": self.object_counts}
 
     def make_task(self) -> Task:
         try:

@@ -1,7 +1,7 @@
 """Many rooms as one native Gymnasium vector environment."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numba
@@ -12,10 +12,12 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym._state import Restorable
 from orsa_gym.room.drawing import Drawing, Helpers
 from orsa_gym.room.picture import draw_picture
-from orsa_gym.room.rooms import METADATA, Arrays, Rooms
+from orsa_gym.room.rooms import METADATA, Arrays, Rooms, RoomsState
 from orsa_gym.room.settings import RoomSettings
+from orsa_gym.room.streams import StreamState, rewound
 
 Flags = NDArray[np.bool_]
 
@@ -23,7 +25,15 @@ Flags = NDArray[np.bool_]
 _FEWEST_ROOMS_A_THREAD, _MOST_DEFAULT_THREADS = 16, 4
 
 
-class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]]):
+class _VectorState(NamedTuple):
+    rooms: RoomsState
+    streams: list[StreamState]  # each room's, and then the one that wrappers draw from
+    seed: int | None
+    ages: NDArray[np.int_]
+    ended: Flags
+
+
+class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]], Restorable):
     """Gives the same episodes as a `SyncVectorEnv` of single rooms with the same seed, on any number of threads."""
 
     def __init__(
@@ -105,6 +115,21 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]]):
                 self._restart(ended, drawing)
                 observations, infos = self._rooms.observe(drawing)
         return observations, rewards, terminated, truncated, _masked(infos, np.ones(count, bool)) | extras
+
+    @property
+    def state_settings(self) -> dict[str, Any]:
+        own = {"num_envs": self.num_envs, "autoreset_mode": self._mode.value, "max_episode_steps": self._step_limit}
+        return self._rooms.settings.episode_settings | own
+
+    def get_own_state(self) -> _VectorState:
+        streams = [rng.bit_generator.state for rng in (*self._rngs, self.np_random)]
+        ages, ended = self._ages.copy(), self._ended.copy()
+        return _VectorState(self._rooms.get_state(), streams, self.np_random_seed, ages, ended)
+
+    def set_own_state(self, state: _VectorState) -> None:
+        self._rooms.set_state(state.rooms)
+        *self._rngs, self._np_random = map(rewound, (*self._rngs, self.np_random), state.streams)
+        self._np_random_seed, self._ages, self._ended = state.seed, state.ages.copy(), state.ended.copy()
 
     def render(self) -> tuple[NDArray[np.uint8], ...] | None:
         self._check_started()

@@ -6,6 +6,7 @@ Importing the package registers the environments. Torch, numba and MuJoCo load w
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
+from orsa_gym import _opengl  # noqa: F401  (it must hear of every fork from now on)
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import VERSION as __version__
 from orsa_gym._state import get_state, set_state

@@ -3,6 +3,7 @@ import re
 import runpy
 import shlex
 import sys
+from importlib.metadata import version
 
 import imageio.v3 as imageio
 import pytest
@@ -94,6 +95,10 @@ def test_doctor_finds_what_works_and_names_a_cure_for_the_rest(python):
     assert result.returncode == 0
     for line in ("ok +Rooms", "ok +The model on the CPU", "no +The model on CUDA: It needs", "no .*glfw: It needs"):
         assert re.search(f"^{line}", result.stdout, re.MULTILINE)
+    assert f"gymnasium {version('gymnasium')}" in result.stdout
+    for line in re.findall("^ok .* with (?:egl|osmesa).*", result.stdout, re.MULTILINE):
+        assert re.search(r"OpenGL \d", line)
+        assert "in software" in line or "llvmpipe" not in line
 
 
 def test_json_is_alone_on_standard_output(python):

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from orsa_gym._opengl import open_renderer
+from orsa_gym._opengl import OffscreenRenderer
 from orsa_gym.camera import Camera, half_extent
 from orsa_gym.room.physics import Physics, Rows
 from orsa_gym.room.raycast_kernel import DRAWN, READY, Stage, draw
@@ -77,17 +77,18 @@ class MujocoRenderer(Renderer):
         super().__init__(physics)
         self._model = copy.copy(physics.model)
         self._data = mujoco.MjData(self._model)
-        self._by_size: dict[int, mujoco.Renderer] = {}
+        self._by_size: dict[int, OffscreenRenderer] = {}
 
     def job(self, rows: Rows, camera: int, images: Images, truth: Truth | None, states: States) -> Job:
-        return lambda _: self._draw(rows, camera, images, truth, states)
+        return lambda _: self._open(images.shape[1]).run(partial(self._draw, rows, camera, images, truth, states))
 
     def close(self) -> None:
         while self._by_size:
             self._by_size.popitem()[1].close()
 
-    def _draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None, states: States) -> None:
-        renderer = self._open(images.shape[1])
+    def _draw(
+        self, rows: Rows, camera: int, images: Images, truth: Truth | None, states: States, renderer: "mujoco.Renderer"
+    ) -> None:
         for n in np.flatnonzero(states == READY):
             self._batch.get_model(rows[n], self._model)
             self._batch.get_data(rows[n], self._data)
@@ -101,9 +102,9 @@ class MujocoRenderer(Renderer):
                 truth.depths[n] = renderer.render()
                 renderer.disable_depth_rendering()
 
-    def _open(self, size: int) -> "mujoco.Renderer":
+    def _open(self, size: int) -> OffscreenRenderer:
         if size not in self._by_size:
-            self._by_size[size] = open_renderer(self, self._model, size, size, max_geom=self._model.ngeom + 1)
+            self._by_size[size] = OffscreenRenderer(self._model, size, size, max_geom=self._model.ngeom + 1)
         return self._by_size[size]
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._limits import MAX_IMAGE_SIDE
-from orsa_gym._opengl import open_renderer
+from orsa_gym._opengl import OffscreenRenderer
 from orsa_gym.camera import Camera, as_poses
 
 _POSES = spaces.Box(-np.inf, np.inf, (7,), np.float32)
@@ -78,10 +78,10 @@ class MujocoCameraObservation(_Extended, RecordConstructorArgs):
     def observation(self, observation: Any) -> dict[str, Any]:
         model, data = self._simulation.model, self._simulation.data
         # A context is made at the first picture, since forking after that hangs.
-        renderer = self._renderer = self._renderer or open_renderer(self, model, *self._size)
-        renderer.update_scene(data, self._id)
+        renderer = self._renderer = self._renderer or OffscreenRenderer(model, *self._size)
+        renderer.run(lambda opened: opened.update_scene(data, self._id))
         matrix = np.column_stack([data.cam_xmat[self._id].reshape(3, 3), data.cam_xpos[self._id]])
-        return self._joined(observation, image=renderer.render(), pose=as_poses(matrix, ()))
+        return self._joined(observation, image=renderer.run(lambda r: r.render()), pose=as_poses(matrix, ()))
 
     def close(self) -> None:
         if self._renderer:

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym._state import Restorable
-from orsa_gym.room.physics import STRIDE, TURN
 from orsa_gym.room.picture import Overview, draw_overview, draw_picture
 from orsa_gym.room.rooms import METADATA, Arrays, Rooms, RoomsState
 from orsa_gym.room.scene import Scene
 from orsa_gym.room.settings import RoomSettings
-from orsa_gym.room.step_kernels import plan_motions
 from orsa_gym.room.streams import StreamState, rewound
 from orsa_gym.room.tasks import Task
 
@@ -20,7 +18,10 @@ _ONLY_ROW = np.array([0])
 
 
 class RoomEnv(gym.Env[Arrays, Any], Restorable):
-    """Takes the arguments of `RoomSettings`. `gym.make` adds the time limit."""
+    """Takes the arguments of `RoomSettings`. `gym.make` adds the time limit.
+
+    It can be deep-copied and pickled at any step.
+    """
 
     metadata = METADATA
 
@@ -89,7 +90,7 @@ class RoomEnv(gym.Env[Arrays, Any], Restorable):
 
     def destination(self, action: Any) -> NDArray[np.float64]:
         """The x and y that an action would reach with nothing in the way."""
-        motions = plan_motions(self._rooms.physics.stances, _ONLY_ROW, self._rooms.commands(action, ()), STRIDE, TURN)
+        motions = self._rooms.physics.motions(_ONLY_ROW, self._rooms.commands(action, ()))
         return self.stance[:2] + motions[0, :2]
 
     def render(self) -> NDArray[np.uint8] | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from orsa_gym._files import bundled
 from orsa_gym.room.scene import AGENT_RADIUS, ROOM_HALF_WIDTH, Scene
-from orsa_gym.room.step_kernels import note_contacts, plan_motions, read_poses, split_by_danger, steer, turn_ring
+from orsa_gym.room.step_kernels import find_clear, note_contacts, plan_motions, read_poses, steer, turn_ring
 
 Rows = NDArray[np.intp]
 Listener = Callable[[Rows], None]
@@ -129,20 +129,26 @@ class Physics:
         self.stances[rows] = stances
         self._update_positions(rows)
 
+    def motions(self, rows: Rows, commands: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The changes (n, 3) of x, y and heading that commands (n, 2) would make with nothing in the way."""
+        motions = np.empty((len(rows), 3))
+        plan_motions(self.stances, rows, commands, STRIDE, TURN, motions)
+        return motions
+
     def drive(self, rows: Rows, commands: NDArray[np.float64], moved: Listener | None = None) -> NDArray[np.bool_]:
         """Carry out (n, 2) commands of forward and turn in -1..1, and say which objects (n, M) were touched.
 
         `moved` hears of rooms as soon as they are done.
         """
-        motions = plan_motions(self.stances, rows, commands, STRIDE, TURN)
+        motions, clear = self.motions(rows, commands), np.zeros(len(rows), bool)
         objects, touched = (self.object_positions, self._radii), np.zeros((len(rows), self._radii.shape[1]), bool)
-        if self._movable:
-            kinds = rows[:0], np.arange(len(rows))
-        else:
-            kinds = split_by_danger(self.stances, *objects, rows, motions, _CLEARANCE, ROOM_HALF_WIDTH)
+        if not self._movable:
+            find_clear(self.stances, *objects, rows, motions, _CLEARANCE, ROOM_HALF_WIDTH, clear)
+        kinds = clear.nonzero()[0], (~clear).nonzero()[0]
         for chosen, speeds in zip(kinds, self._speeds, strict=True):
             if len(chosen):
-                part, controls = steer(rows, motions, chosen, speeds)
+                part, controls = rows[chosen], np.empty((len(chosen), len(speeds), 3))
+                steer(motions, chosen, speeds, controls)
                 record = self.batch.rollout(len(speeds), controls, record=("sensordata",), ids=self._ids(part))
                 self._update_positions(part)
                 if moved:
@@ -160,7 +166,9 @@ class Physics:
 
     def poses(self, rows: Rows, camera: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The observations `agent` (n, 4) and `pose` (n, 7)."""
-        return read_poses(self.stances, self._camera_positions, self._camera_rotations, rows, camera)
+        agents, poses = np.empty((len(rows), 4), np.float32), np.empty((len(rows), 7), np.float32)
+        read_poses(self.stances, self._camera_positions, self._camera_rotations, rows, camera, agents, poses)
+        return agents, poses
 
     def _update_positions(self, rows: Rows) -> None:
         turn_ring(self.stances, rows, self._mocap_rotations)

@@ -14,10 +14,11 @@ from orsa_gym.camera import Camera
 from orsa_gym.room.drawing import Drawing, Helpers
 from orsa_gym.room.physics import Listener, Physics, Rows
 from orsa_gym.room.renderers import RENDERERS, Truth
-from orsa_gym.room.scene import COLORS, ROOM_HALF_WIDTH, SCENE_SEEDS, Scene, sample_scene, sample_stance
+from orsa_gym.room.scene import ROOM_HALF_WIDTH, SCENE_SEEDS, Scene, sample_scene, sample_stance
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.step_kernels import read_state
-from orsa_gym.room.tasks import GOAL_SIZE, State
+from orsa_gym.room.task_checks import check_scene, checked_cue, checked_distances, checked_outcome, checked_target
+from orsa_gym.room.tasks import GOAL_SIZE, State, Task
 from orsa_gym.room.true_slots import TrueSlots
 
 Arrays = dict[str, NDArray[Any]]
@@ -138,16 +139,14 @@ class Rooms:
         return COMMANDS.take(actions.ravel(), 0)
 
     def reset(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
-        seeds = self.settings.scene_seeds or SCENE_SEEDS[self.settings.split]
-        for row, rng in zip(rows.tolist(), rngs, strict=True):
-            seed = int(seeds[int(rng.integers(len(seeds)))])
-            self._load(row, scene := sample_scene(seed, *self.settings.object_counts, self.task.arrange))
+        # All are drawn before any is loaded, so that a refusal leaves the rooms as they were.
+        episodes = [self._sample_episode(rng) for rng in rngs]
+        for row, (seed, scene, target, cued) in zip(rows.tolist(), episodes, strict=True):
+            self._load(row, scene)
             self._scene_seeds[row], self._turns_left[row], self._arrangements[row] = seed, self.task.opening_turns, 0
-            self.targets[row] = target = self.task.choose_target(scene, rng)
-            self._goals[row] = 0
-            for start, index in zip((0, len(COLORS)), self.task.cue(scene, target), strict=True):
-                if index is not None:
-                    self._goals[row, start + index] = 1
+            self.targets[row], self._goals[row] = target, 0
+            for index in cued:
+                self._goals[row, index] = 1
         self.scatter_agents(rows, rngs)
 
     def scatter_agents(self, rows: Rows, rngs: Sequence[np.random.Generator]) -> None:
@@ -157,6 +156,9 @@ class Rooms:
 
     def rearrange(self, row: int, scene: Scene) -> None:
         """Swap in a changed scene. The agent and its task stay."""
+        self._check_scene(scene, "The rearranged scene")
+        if self.targets[row] >= len(scene.shapes):
+            raise OrsaError(f"The rearranged scene must keep the target, object {self.targets[row]}.")
         rows = np.array([row])
         stances = self.physics.stances[rows]
         self._load(row, scene.copy())
@@ -168,10 +170,10 @@ class Rooms:
             commands = np.where(turned[:, None], COMMANDS[LEFT], commands)
             self._turns_left[rows] -= turned
         state = self._state(rows, self._drive(rows, commands, moved))
-        succeeded, failed = self.task.outcome(state)
+        succeeded, failed = checked_outcome(self.task, self.task.outcome(state), len(rows))
         ended, rewards = succeeded | failed, succeeded.astype(np.float64)
         if self.settings.reward == "dense":
-            distances = self.task.distance(state)
+            distances = self._distance(state)
             rewards += _REWARD_PER_METRE * (self._distances[rows] - distances) - _STEP_COST - _FAILURE_COST * failed
             self._distances[rows] = distances
         return Transition(rewards, ended, succeeded)
@@ -180,17 +182,36 @@ class Rooms:
         settings = self.settings
         return Drawing(self.renderer, self.all, self.camera_id, settings.image_size, settings.ground_truth, helpers)
 
-    def observe(self, drawing: Drawing) -> tuple[Arrays, Arrays]:
+    def observe(self, drawing: Drawing, succeeded: NDArray[np.bool_] | None = None) -> tuple[Arrays, Arrays]:
         """The observations and infos of all the rooms. It finishes the drawing, to which all must have been added."""
         agents, poses = self.physics.poses(self.all, self.camera_id)
         observations: Arrays = {"agent": agents, "goal": self.goals(), "pose": poses}
         observations |= self._true_slots.read() if self._true_slots else {"image": drawing.images}
-        infos: Arrays = {"scene_seed": self._scene_seeds.copy()}
+        # Recorders such as Minari's need the same keys after a reset as after a step.
+        succeeded = np.zeros(len(self.all), bool) if succeeded is None else succeeded
+        infos: Arrays = {"scene_seed": self._scene_seeds.copy(), "is_success": succeeded}
         if drawing.truth or not self._true_slots:
             drawing.finish()
         if self.task.dark:
             drawing.black_out(self.dark)
         return observations, infos | self._ground_truth(drawing.truth) if drawing.truth else infos
+
+    def _sample_episode(self, rng: np.random.Generator) -> tuple[int, Scene, int, list[int]]:
+        """A scene's seed, the scene, the target, and the entries of `goal` that are 1."""
+        task, seeds = self.task, self.settings.scene_seeds or SCENE_SEEDS[self.settings.split]
+        seed = int(seeds[int(rng.integers(len(seeds)))])
+        scene = sample_scene(seed, *self.settings.object_counts, task.arrange)
+        if task.arrange.__module__ != Task.__module__:  # our own tasks are tested, and spared the time
+            self._check_scene(scene, f"The scene from {type(task).__name__}.arrange")
+            scene = scene.copy()
+        target = checked_target(task, scene, task.choose_target(scene, rng))
+        return seed, scene, target, checked_cue(task, task.cue(scene, target))
+
+    def _check_scene(self, scene: Scene, source: str) -> None:
+        check_scene(scene, source, self._max_objects, palette_only=self._true_slots is not None)
+
+    def _distance(self, state: State) -> NDArray[np.float64]:
+        return checked_distances(self.task, self.task.distance(state), len(state.targets))
 
     def _load(self, row: int, scene: Scene) -> None:
         self.physics.load(row, scene)
@@ -210,11 +231,12 @@ class Rooms:
 
     def _place(self, rows: Rows, stances: NDArray[np.float64]) -> None:
         self.physics.place(rows, stances)
-        self._distances[rows] = self.task.distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
+        self._distances[rows] = self._distance(self._state(rows, np.zeros((len(rows), self._max_objects), bool)))
 
     def _state(self, rows: Rows, touched: NDArray[np.bool_]) -> State:
-        agents, goals, targets = read_state(self.physics.stances, self.physics.object_positions, rows, self.targets)
-        return State(agents, goals, targets, touched)
+        agents, goals = np.empty((len(rows), 2)), np.empty((len(rows), 2))
+        read_state(self.physics.stances, self.physics.object_positions, rows, self.targets, agents, goals)
+        return State(agents, goals, self.targets[rows], touched)
 
     def _ground_truth(self, truth: Truth) -> Arrays:
         colors, shapes = np.full((2, len(self.all), self._max_objects), -1)

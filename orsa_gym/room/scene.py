@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from orsa_gym._errors import OrsaError, check_integer
+
 COLORS = {
     "red": (0.9, 0.15, 0.15),
     "green": (0.15, 0.75, 0.2),
@@ -30,6 +32,7 @@ _OBJECT_SPACING = 1.25
 _PLACEMENT_TRIES = 100
 _START_HALF_WIDTH = 2.7
 _START_CLEARANCE = 0.5
+_START_TRIES = 20_000
 _LAMP_HEIGHT = 7.0
 
 
@@ -62,6 +65,8 @@ class Scene:
 
     def restyled(self, colors: ArrayLike | None = None, shapes: ArrayLike | None = None) -> "Scene":
         """The same room with other colour indices (n,) or shape indices (n,)."""
+        for index in () if colors is None else np.ravel(colors).tolist():
+            check_integer("A colour index", index, 0, len(COLORS) - 1)
         scene = self if shapes is None else replace(self, shapes=np.asarray(shapes))
         return (
             scene if colors is None else replace(scene, colors=np.asarray(colors), albedos=PALETTE[np.asarray(colors)])
@@ -104,12 +109,13 @@ def sample_scene(
 def sample_stance(scene: Scene, rng: np.random.Generator) -> tuple[float, float, float]:
     """An x, y and heading for the agent, clear of every object."""
     objects = list(zip(scene.positions[:, :2].tolist(), scene.half_sizes.tolist(), strict=True))
-    while True:
+    for _ in range(_START_TRIES):
         point = [_uniform(rng, -_START_HALF_WIDTH, _START_HALF_WIDTH) for _ in range(2)]
         # Circles within and around the footprints settle most points without the exact distance.
         gaps = [(math.dist(point, centre) - _START_CLEARANCE) / half_size for centre, half_size in objects]
         if min(gaps) > math.sqrt(2) or (min(gaps) > 1 and scene.clearance(np.array(point)).min() > _START_CLEARANCE):
             return point[0], point[1], _uniform(rng, -math.pi, math.pi)
+    raise OrsaError(f"Scene {scene.seed} leaves the agent no place to start, {_START_CLEARANCE} m from every object.")
 
 
 def _uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -3,15 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from inspect import isabstract, signature
 from pkgutil import resolve_name
 from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._limits import MAX_IMAGE_SIDE
 from orsa_gym.room.scene import MAX_OBJECTS, SCENE_SEEDS
+from orsa_gym.room.task_checks import check_rules
 from orsa_gym.room.tasks import Task
 
 _PRESENTATION = ("observation", "renderer", "image_size", "ground_truth", "render_mode")
+_VECTOR_ONLY = ("num_threads", "default_autoreset_mode")
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,16 @@ class RoomSettings:
     render_mode: str | None = None
     split: str = "train"
     scene_seeds: Sequence[int] | None = None
+    num_threads: int | None = None
+    # A TOML file's `autoreset_mode`. A single room must pass over that, yet refuse a keyword that it cannot obey.
+    default_autoreset_mode: str = AutoresetMode.NEXT_STEP.value
 
     def __post_init__(self) -> None:
+        if not isinstance(self.task, str):
+            raise OrsaError(f"task must be a name such as 'module:Class', not {self.task!r}.")
+        if self.num_threads is not None:
+            check_integer("num_threads", self.num_threads, 1)
+        check_choice("autoreset_mode", self.default_autoreset_mode, [mode.value for mode in AutoresetMode])
         check_choice("view", self.view, ("partial", "full"))
         check_choice("observation", self.observation, ("image", "state"))
         check_choice("renderer", self.renderer, ("raycast", "mujoco"))
@@ -49,11 +63,16 @@ class RoomSettings:
             if not seeds:
                 raise OrsaError(f"scene_seeds must be a list of one or more seeds, not {self.scene_seeds!r}.")
             for seed in seeds:
-                check_integer("A scene seed", seed, 0, 2**63 - 1)
+                check_integer("Each of scene_seeds", seed, 0, 2**63 - 1)
             object.__setattr__(self, "scene_seeds", seeds)
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> "RoomSettings":
+        if "autoreset_mode" in arguments:
+            raise OrsaError(
+                "A single room has no autoreset_mode. Give it to gym.make_vec: as a keyword for the rooms' own vector "
+                "form, or in vector_kwargs for 'sync' and 'async'."
+            )
         for name in arguments:
             check_choice("argument", name, [field.name for field in fields(cls)])
         return cls(**arguments)
@@ -65,15 +84,16 @@ class RoomSettings:
             return self.objects, self.objects
         if isinstance(self.objects, range) and self.objects and self.objects.step == 1:
             return self.objects[0], self.objects[-1]
-        if isinstance(self.objects, range) or len(self.objects) != 2:
+        pair = self.objects.tolist() if isinstance(self.objects, np.ndarray) else self.objects
+        if not isinstance(pair, Sequence) or isinstance(pair, range | str) or len(pair) != 2:
             raise OrsaError(f"objects must be a count, a pair (fewest, most) or a range, not {self.objects!r}.")
-        return self.objects[0], self.objects[1]
+        return pair[0], pair[1]
 
     @cached_property
     def episode_settings(self) -> dict[str, Any]:
         """The settings that make this room differ from another, as opposed to how it is shown."""
-        chosen = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in _PRESENTATION}
-        return chosen | {"objects": self.object_counts}
+        names = [one.name for one in fields(self) if one.name not in _PRESENTATION + _VECTOR_ONLY]
+        return {name: getattr(self, name) for name in names} | {"objects": self.object_counts}
 
     def make_task(self) -> Task:
         try:
@@ -82,6 +102,15 @@ class RoomSettings:
             raise OrsaError(f"Cannot import the task {self.task!r} ({error}): name it as 'module:Class'.") from error
         if not (isinstance(task_class, type) and issubclass(task_class, Task)):
             raise OrsaError(f"The task {self.task!r} must be a subclass of orsa_gym.Task.")
-        if self.object_counts[0] < task_class.fewest_objects:
-            raise OrsaError(f"This task needs at least {task_class.fewest_objects} objects, not {self.objects!r}.")
-        return task_class()
+        if isabstract(task_class):
+            raise OrsaError(
+                f"The task {self.task!r} must define {' and '.join(sorted(task_class.__abstractmethods__))}."
+            )
+        try:
+            signature(task_class).bind()
+        except TypeError as error:
+            raise OrsaError(f"The task {self.task!r} is made without arguments, but is {error}.") from error
+        check_rules(task := task_class())
+        if self.object_counts[0] < task.fewest_objects:
+            raise OrsaError(f"This task needs at least {task.fewest_objects} objects, not {self.objects!r}.")
+        return task

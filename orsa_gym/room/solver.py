@@ -29,7 +29,7 @@ class _Touch(NamedTuple):
 
 
 class Solver:
-    """Touches the target and nothing else or, in the pushing task, pushes it to the middle. Use one for an episode."""
+    """Touches the target and nothing else or, in the pushing task, pushes it to its place. Use one for an episode."""
 
     def __init__(self, room: RoomEnv) -> None:
         self._room, self._plan = room, Plan()
@@ -37,8 +37,10 @@ class Solver:
     def act(self) -> int:
         room = self._room
         if not self._plan and not room.opening:
-            planner = plan_push if isinstance(room.task, PushToMiddle) else plan_touch
-            self._plan = planner(room.scene, room.target, room.stance)
+            if isinstance(room.task, PushToMiddle):
+                self._plan = plan_push(room.scene, room.target, room.stance, room.task.destination)
+            else:
+                self._plan = plan_touch(room.scene, room.target, room.stance)
         return self._plan.pop(0) if self._plan else LEFT
 
 
@@ -47,10 +49,11 @@ def plan_touch(scene: Scene, target: int, stance: NDArray[np.float64]) -> Plan:
     return next((touch.plan for touch in _touches(scene, target, stance)), [])
 
 
-def plan_push(scene: Scene, target: int, stance: NDArray[np.float64]) -> Plan:
+def plan_push(scene: Scene, target: int, stance: NDArray[np.float64], destination: tuple[float, float]) -> Plan:
     """The way to one well-aimed push. Where it leaves the target is up to the physics, so the next is planned then."""
     best, best_worth = Plan(), -math.inf
-    inwards = -scene.positions[target, :2] / np.linalg.norm(scene.positions[target, :2])
+    way = np.subtract(destination, scene.positions[target, :2])
+    inwards = way / np.linalg.norm(way)
     for touch in _touches(scene, target, stance):
         cost = _ALIGNMENT_A_STEP * len(touch.plan)
         if 1 - cost < best_worth:

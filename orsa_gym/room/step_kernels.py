@@ -1,4 +1,8 @@
-"""The small sums around a step, compiled: as NumPy calls they would cost one room more than its physics."""
+"""The small sums around a step, compiled: as NumPy calls they would cost one room more than its physics.
+
+They fill the caller's arrays and return none. To return an array numba runs Python code whose errors it does not
+check, so a KeyboardInterrupt there would come out as a SystemError.
+"""
 
 import math
 from typing import Any
@@ -12,22 +16,26 @@ Array = NDArray[Any]
 
 
 @compiled
-def plan_motions(stances: Array, rows: Array, commands: Array, stride: float, turn: float) -> Array:
-    """The changes (n, 3) of x, y and heading that commands (n, 2) ask for."""
-    motions = np.empty((len(rows), 3))
+def plan_motions(stances: Array, rows: Array, commands: Array, stride: float, turn: float, motions: Array) -> None:
+    """Fill `motions` with the changes (n, 3) of x, y and heading that commands (n, 2) ask for."""
     for n, row in enumerate(rows):
         distance, angle = commands[n, 0] * stride, commands[n, 1] * turn
         course = stances[row, 2] + angle / 2
         motions[n, 0], motions[n, 1], motions[n, 2] = distance * math.cos(course), distance * math.sin(course), angle
-    return motions
 
 
 @compiled
-def split_by_danger(
-    stances: Array, centres: Array, radii: Array, rows: Array, motions: Array, margin: float, half_width: float
-) -> Any:
-    """Indices into `rows` of the agents that only turn or stay `margin` clear of everything, and of the others."""
-    clear = np.ones(len(rows), np.bool_)
+def find_clear(
+    stances: Array,
+    centres: Array,
+    radii: Array,
+    rows: Array,
+    motions: Array,
+    margin: float,
+    half_width: float,
+    clear: Array,
+) -> None:
+    """Fill `clear` (n,) with whether each agent only turns or stays `margin` clear of everything."""
     for n, row in enumerate(rows):
         x, y, east, north = stances[row, 0], stances[row, 1], motions[n, 0], motions[n, 1]
         clear[n] = max(abs(x), abs(y), abs(x + east), abs(y + north)) < half_width - margin
@@ -37,18 +45,15 @@ def split_by_danger(
             gap = math.hypot(to_x - nearest * east, to_y - nearest * north) - radii[row, index]
             clear[n] &= height < 0 or gap > margin
         clear[n] |= east == 0 and north == 0
-    return np.flatnonzero(clear), np.flatnonzero(~clear)
 
 
 @compiled
-def steer(rows: Array, motions: Array, chosen: Array, speeds: Array) -> Any:
-    """The chosen rows, and their controls (n, substeps, 3). `speeds` add up to a unit of motion."""
-    controls = np.empty((len(chosen), len(speeds), 3))
+def steer(motions: Array, chosen: Array, speeds: Array, controls: Array) -> None:
+    """Fill `controls` (n, substeps, 3) for the chosen motions. `speeds` add up to a unit of motion."""
     for n, index in enumerate(chosen):
         for substep, speed in enumerate(speeds):
             for axis in range(3):
                 controls[n, substep, axis] = motions[index, axis] * speed
-    return rows[chosen], controls
 
 
 @compiled
@@ -66,26 +71,25 @@ def turn_ring(stances: Array, rows: Array, mocap_rotations: Array) -> None:
 
 
 @compiled
-def read_state(stances: Array, object_positions: Array, rows: Array, targets: Array) -> Any:
-    """The first three fields of `State`."""
-    agents, goals, chosen = np.empty((len(rows), 2)), np.empty((len(rows), 2)), np.empty(len(rows), np.int64)
+def read_state(
+    stances: Array, object_positions: Array, rows: Array, targets: Array, agents: Array, goals: Array
+) -> None:
+    """Fill `agents` and `goals` (n, 2) with where the agents and their targets are."""
     for n, row in enumerate(rows):
-        chosen[n] = targets[row]
         for axis in range(2):
             agents[n, axis], goals[n, axis] = stances[row, axis], object_positions[row, targets[row], axis]
-    return agents, goals, chosen
 
 
 @compiled
-def read_poses(stances: Array, positions: Array, rotations: Array, rows: Array, camera: int) -> Any:
-    """The observations `agent` (n, 4) and `pose` (n, 7)."""
-    agents, poses = np.empty((len(rows), 4), np.float32), np.empty((len(rows), 7), np.float32)
+def read_poses(
+    stances: Array, positions: Array, rotations: Array, rows: Array, camera: int, agents: Array, poses: Array
+) -> None:
+    """Fill in the observations `agent` (n, 4) and `pose` (n, 7)."""
     for n, row in enumerate(rows):
         x, y, heading = stances[row]
         agents[n, 0], agents[n, 1], agents[n, 2], agents[n, 3] = x, y, math.cos(heading), math.sin(heading)
         poses[n, 0], poses[n, 1], poses[n, 2] = positions[row, camera]
         poses[n, 3], poses[n, 4], poses[n, 5], poses[n, 6] = _quaternion(rotations[row, camera])
-    return agents, poses
 
 
 @compiled

@@ -29,12 +29,15 @@ class Task(ABC):
     Attributes:
         fewest_objects: A room with fewer is refused.
         movable: Whether the objects are free bodies that the agent can push.
+        destination: If objects are movable, the x and y to which the target is to be pushed. `train` shows agents
+            each slot's line to it.
         opening_turns: For so many steps the agent turns left whatever it does, and sees no cue.
         dark: Whether every image is black once the cue is shown.
     """
 
     fewest_objects: ClassVar[int] = 1
     movable: ClassVar[bool] = False
+    destination: ClassVar[tuple[float, float]] = (0.0, 0.0)
     opening_turns: ClassVar[int] = 0
     dark: ClassVar[bool] = False
 
@@ -108,7 +111,7 @@ class RecallColor(TouchColor):
 
 
 class PushToMiddle(TouchColor):
-    """Bring the centre of the cued object to the middle of the room. Other objects may be touched and pushed."""
+    """Bring the centre of the cued object to `destination`, the middle of the room. Others may be pushed too."""
 
     movable = True
     _REACHED, _NEAREST_START, _BEHIND = 0.5, 1.0, 0.6  # metres
@@ -116,21 +119,26 @@ class PushToMiddle(TouchColor):
 
     def arrange(self, scene: Scene, rng: np.random.Generator) -> Scene:
         """Spread the objects in the rare scene where none could be a target."""
-        farthest = np.hypot(*scene.positions[_color_counts(scene) == 1, :2].T).max()
+        farthest = self._way_left(scene.positions[_color_counts(scene) == 1]).max()
         spread = max(1, 1.001 * self._NEAREST_START / farthest)
-        return replace(scene, positions=scene.positions * (spread, spread, 1))
+        centre = (*self.destination, 0)
+        return replace(scene, positions=(scene.positions - centre) * (spread, spread, 1) + centre)
 
     def choose_target(self, scene: Scene, rng: np.random.Generator) -> int:
-        return _one_of((_color_counts(scene) == 1) & (np.hypot(*scene.positions[:, :2].T) >= self._NEAREST_START), rng)
+        return _one_of((_color_counts(scene) == 1) & (self._way_left(scene.positions) >= self._NEAREST_START), rng)
 
     def distance(self, state: State) -> NDArray[np.float64]:
-        """The agent's way to the far side of the target, and then the target's way to the middle."""
-        radii = np.hypot(*state.target_positions.T)
-        behind = state.target_positions * (1 + self._BEHIND / radii.clip(min=self._REACHED))[:, None]
+        """The agent's way to the far side of the target, and then the target's way to the destination."""
+        offsets = state.target_positions - self.destination
+        radii = np.hypot(*offsets.T)
+        behind = offsets * (1 + self._BEHIND / radii.clip(min=self._REACHED))[:, None] + self.destination
         return np.hypot(*(behind - state.agent_positions).T) + self._PUSH_WEIGHT * radii
 
     def outcome(self, state: State) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        return np.hypot(*state.target_positions.T) <= self._REACHED, np.zeros(len(state.targets), bool)
+        return self._way_left(state.target_positions) <= self._REACHED, np.zeros(len(state.targets), bool)
+
+    def _way_left(self, positions: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.hypot(*(positions[:, :2] - self.destination).T)
 
 
 def _color_counts(scene: Scene) -> NDArray[np.intp]:

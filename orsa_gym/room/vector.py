@@ -40,11 +40,13 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]], Restorable):
         self,
         num_envs: int,
         max_episode_steps: int | None = None,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        autoreset_mode: AutoresetMode | str | None = None,
         num_threads: int | None = None,
         **arguments: Any,
     ) -> None:
         check_integer("num_envs", num_envs, 1)
+        settings = RoomSettings.from_arguments(arguments | {"num_threads": num_threads})
+        autoreset_mode = settings.default_autoreset_mode if autoreset_mode is None else autoreset_mode
         check_choice(
             "autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), [m.value for m in AutoresetMode]
         )
@@ -52,8 +54,8 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]], Restorable):
         if max_episode_steps is not None and max_episode_steps != -1:  # -1 is Gymnasium's word for no limit
             check_integer("max_episode_steps", max_episode_steps, 1)
             self._step_limit = max_episode_steps
-        self._mode, settings = AutoresetMode(autoreset_mode), RoomSettings.from_arguments(arguments)
-        self.num_threads = _count_threads(num_threads, num_envs, settings)
+        self._mode = AutoresetMode(autoreset_mode)
+        self.num_threads = _count_threads(num_envs, settings)
         self._helpers = Helpers(self.num_threads - 1) if self.num_threads > 1 else None
         self._rooms, self._rngs = Rooms(num_envs, settings), [np_random()[0] for _ in range(num_envs)]
         self._ages, self._ended = np.zeros(num_envs, int), np.zeros(num_envs, bool)
@@ -103,18 +105,16 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]], Restorable):
         self._ages += going
         self._restart(self._ended, drawing)
         truncated = self._ages >= self._step_limit
-        ended, success = terminated | truncated, {"is_success": succeeded}
-        observations, infos = self._rooms.observe(drawing)
+        ended, finals = terminated | truncated, {}
+        observations, infos = self._rooms.observe(drawing, succeeded)
 
         if self._mode != AutoresetMode.SAME_STEP:
-            self._ended, extras = ended, _masked(success, going)
-        else:
-            extras = _masked(success, ~ended)
-            if ended.any():
-                extras |= _finals(observations, infos | success, ended)
-                self._restart(ended, drawing)
-                observations, infos = self._rooms.observe(drawing)
-        return observations, rewards, terminated, truncated, _masked(infos, np.ones(count, bool)) | extras
+            self._ended = ended
+        elif ended.any():
+            finals = _finals(observations, infos, ended)
+            self._restart(ended, drawing)
+            observations, infos = self._rooms.observe(drawing, succeeded & ~ended)
+        return observations, rewards, terminated, truncated, _masked(infos, np.ones(count, bool)) | finals
 
     @property
     def state_settings(self) -> dict[str, Any]:
@@ -149,11 +149,10 @@ class RoomVectorEnv(VectorEnv[Arrays, Any, NDArray[Any]], Restorable):
             drawing.add(rows)
 
 
-def _count_threads(wanted: int | None, num_envs: int, settings: RoomSettings) -> int:
-    if wanted is None:
+def _count_threads(num_envs: int, settings: RoomSettings) -> int:
+    if (wanted := settings.num_threads) is None:
         cores = numba.config.NUMBA_NUM_THREADS
         wanted = max(min(cores, _MOST_DEFAULT_THREADS, num_envs // _FEWEST_ROOMS_A_THREAD), 1)
-    check_integer("num_threads", wanted, 1)
     # An OpenGL context belongs to the thread that made it, and true state needs no pictures.
     return min(wanted, num_envs) if (settings.renderer, settings.observation) == ("raycast", "image") else 1
 

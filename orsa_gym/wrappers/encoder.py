@@ -1,22 +1,30 @@
-"""The one batched slot encoder behind all three wrappers, with a memory for each environment."""
+"""The one batched slot encoder behind all three wrappers: from their options and observations to slots."""
 
+import os
 from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from orsa_gym._errors import OrsaError
-from orsa_gym.camera import Camera
-from orsa_gym.models.base import Memory
-from orsa_gym.models.devices import Device, upload
-from orsa_gym.models.loading import ModelSource, obtain_model
+from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym._files import PathLike
+from orsa_gym.camera import Camera, as_camera, camera_entries
+from orsa_gym.models.base import SlotModel
+from orsa_gym.models.devices import Device
+from orsa_gym.models.loading import ModelSource, model_hash, obtain_model, shipped_models
 from orsa_gym.spec import SlotSpace
 from orsa_gym.wrappers.inputs import check_view_keys
+from orsa_gym.wrappers.memories import Mask, Memories, Recall, Shots
+from orsa_gym.wrappers.process import check_reachable, cuda_is_lost, torch_threads
+from orsa_gym.wrappers.reloading import ModelWatcher
 
 Observation = dict[str, Any]
+
+_MOST_THREADS = 1024
 
 
 class SlotOptions(TypedDict, total=False):
@@ -29,6 +37,8 @@ class SlotOptions(TypedDict, total=False):
     num_slots: int | None
     keep_image: bool
     memory: bool
+    reload_model: bool | PathLike
+    num_threads: int
 
 
 class SlotEncoder:
@@ -48,41 +58,80 @@ class SlotEncoder:
         num_slots: int | None = None,
         keep_image: bool = False,
         memory: bool = True,
+        reload_model: bool | PathLike = False,
+        num_threads: int = 1,
     ) -> None:
-        self.model = obtain_model(model, device)
-        space = check_view_keys(space, image_key, pose_key if self.model.needs_poses else None)
+        check_choice("value for keep_image", keep_image, (False, True))
+        check_choice("value for memory", memory, (False, True))
+        check_integer("num_threads", num_threads, 1, _MOST_THREADS)
+        watched = _watched_folder(model, reload_model)
+        with torch_threads():
+            model = _obtain(model, device)
+            self._watcher = None if watched is None else ModelWatcher(watched, model)
+        space = check_view_keys(space, image_key, pose_key if model.needs_poses else None)
         if taken := sorted({"slots", "presence"} & space.spaces.keys()):
             raise OrsaError(f"Observations already have {taken[0]!r}: wrap an environment only once.")
-        if camera is not None and not isinstance(camera, Camera):
-            raise OrsaError(f"camera must be an orsa_gym.Camera, not {camera!r}.")
-        self.camera, self._image_shape = camera or env_camera or self.model.camera, space[image_key].shape
+        self.camera = as_camera(camera) or env_camera or model.camera
         self.image_key, self.pose_key, self.keep_image, self.remembers = image_key, pose_key, keep_image, memory
-        with torch.no_grad():
-            self._memory = Memory(*(part.clone() for part in self.model.initial_memory(count, num_slots)))
-        self._to_forget = np.ones(count, bool)
+        self._keys = image_key, pose_key if model.needs_poses else None
+        self._shapes = {key: space[key].shape for key in self._keys if key is not None}
+        self._rows = np.arange(count)
+        self._memories = Memories(
+            model,
+            count,
+            num_slots=num_slots,
+            camera=self.camera,
+            remembers=memory,
+            num_threads=num_threads,
+            watcher=self._watcher,
+        )
+        self.num_slots = self.recall.readout.shape[1]
+        slots, presence = SlotSpace(model.spec, self.num_slots), spaces.Box(0, 1, (self.num_slots,), np.float32)
+        self.observation_space = spaces.Dict(self._passed(space.spaces) | {"presence": presence, "slots": slots})
 
-        self.num_slots = self._memory.slots.shape[1]
-        slots = SlotSpace(self.model.spec, self.num_slots)
-        presence = spaces.Box(0, 1, (self.num_slots,), np.float32)
-        self.observation_space = spaces.Dict(self._joined(space.spaces, slots, presence))
+    @property
+    def model(self) -> SlotModel:
+        """With `reload_model`, the latest that was taken up."""
+        return self._memories.model
 
-    def forget(self, mask: NDArray[np.bool_] | bool = True) -> None:
+    @property
+    def reloads(self) -> int:
+        return self.recall.reloads
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that give this model's slots again, as JSON values."""
+        return {
+            "image_key": self.image_key,
+            "pose_key": self.pose_key,
+            "camera": camera_entries(self.camera),
+            "num_slots": self.num_slots,
+            "keep_image": self.keep_image,
+            "memory": self.remembers,
+        }
+
+    @cached_property
+    def state_settings(self) -> dict[str, Any]:
+        """A state holds the weights that were taken up, so it needs only the same model to begin with."""
+        with torch_threads():
+            first = self._watcher.first_hash if self._watcher else model_hash(self.model)
+        return self.options | {"model": first, "device": str(self.model.device), "reload_model": bool(self._watcher)}
+
+    @property
+    def recall(self) -> Recall:
+        return self._memories.recall
+
+    def restore(self, recall: Recall) -> None:
+        self._memories.recall = recall
+
+    def forget(self, mask: Mask | bool = True) -> None:
         """The next frame of these environments starts an episode."""
-        self._to_forget |= mask
+        self._memories.forget(mask)
 
-    def encode(self, observations: Observation, only: NDArray[np.bool_] | None = None) -> Observation:
+    def encode(self, observations: Observation, only: Mask | None = None) -> Observation:
         """Observe a frame of each environment, or `only` of some; the others repeat their last slots."""
-        images, poses = self._view(observations)
-        if only is None:
-            self._memory = self._observe(images, poses, self._memory, self._to_forget)
-            self._to_forget[:] = False
-        else:
-            rows = np.flatnonzero(only)
-            memory = self._observe(images[rows], poses[rows], self._rows(rows), self._to_forget[rows])
-            index = (upload(rows, self.model.device),)
-            self._memory = Memory(*(old.index_put(index, new) for old, new in zip(self._memory, memory, strict=True)))
-            self._to_forget[rows] = False
-        return self._joined(observations, *self._read(self._memory.slots))
+        self._observe(self._shots(observations), only)
+        return self._joined(observations, self.recall.readout)
 
     def encode_with_finals(
         self, observations: Observation, finals: Mapping[int, Observation]
@@ -93,51 +142,66 @@ class SlotEncoder:
         """
         if not finals:
             return self.encode(observations), {}
-        count, ended = len(self._to_forget), list(finals)
-        views = [self._view(observations), *(self._view(final, np.newaxis) for final in finals.values())]
-        rows = np.array([*range(count), *ended])
-        forget = self._to_forget[rows]
-        forget[ended] = True
+        count, ended = len(self._rows), np.array(list(finals))
+        ends_unseen = self.recall.starting[ended]
         try:
-            images, poses = (np.concatenate(part) for part in zip(*views, strict=True))
-            memory = self._observe(images, poses, self._rows(rows), forget)
-        finally:
-            self._to_forget[ended] = True
-        self._memory, self._to_forget[:] = memory.select(slice(count)), False
-        slots, presence = self._read(memory.slots)
-        last = {row: self._joined(finals[row], slots[n], presence[n]) for n, row in enumerate(ended, count)}
-        return self._joined(observations, slots[:count], presence[:count]), last
+            shots = Shots.cat([self._shots(observations), *(self._shots(last, np.newaxis) for last in finals.values())])
+            starts = np.append(self.recall.starting | np.isin(self._rows, ended), ends_unseen)
+            readout = self._memories.observe(shots, np.append(self._rows, ended), starts, count)
+        except BaseException:
+            self.forget(np.isin(self._rows, ended))
+            raise
+        lasts = {row: self._joined(last, readout[n]) for n, (row, last) in enumerate(finals.items(), count)}
+        return self._joined(observations, readout[:count]), lasts
 
     def encode_one(self, observation: Observation) -> Observation:
         """For a single environment, whose observation has no batch axis."""
-        images, poses = self._view(observation, np.newaxis)
-        encoded = self.encode({self.image_key: images, self.pose_key: poses})
-        return self._joined(observation, encoded["slots"][0], encoded["presence"][0])
+        self._observe(self._shots(observation, np.newaxis))
+        return self._joined(observation, self.recall.readout[0])
 
-    def _view(self, observation: Observation, index: slice | None = slice(None)) -> tuple[NDArray[Any], NDArray[Any]]:
-        """For a model that needs none, the poses are empty."""
-        for key in (self.image_key, self.pose_key)[: 1 + self.model.needs_poses]:
+    def _observe(self, shots: Shots, only: Mask | None = None) -> None:
+        rows = self._rows if only is None else np.flatnonzero(only)
+        self._memories.observe(
+            shots if only is None else shots.select(rows), rows, self.recall.starting[rows], len(rows)
+        )
+
+    def _shots(self, observation: Observation, index: slice | None = slice(None)) -> Shots:
+        arrays: dict[str | None, Any] = {None: None}
+        for key, shape in self._shapes.items():
             if key not in observation:
                 raise OrsaError(f"An observation lacks the key {key!r}, which its space declares.")
-        images = np.asarray(observation[self.image_key])[index]
-        if images.shape[1:] != self._image_shape:
-            raise OrsaError(f"{self.image_key!r} has shape {images.shape[1:]}, and its space says {self._image_shape}.")
-        poses = np.asarray(observation[self.pose_key])[index] if self.model.needs_poses else np.empty((len(images), 0))
-        return images, poses
+            arrays[key] = array = np.asarray(observation[key])[index]
+            if array.dtype.kind not in "uif":
+                raise OrsaError(f"{key!r} must hold numbers, not {array.dtype}.")
+            if key != self.pose_key and array.shape[1:] != shape:
+                raise OrsaError(f"{key!r} has shape {array.shape[1:]}, and its space says {shape}.")
+        return Shots(*(arrays[key] for key in self._keys))
 
-    def _rows(self, rows: NDArray[Any]) -> Memory:
-        return self._memory.select(upload(rows, self.model.device))
+    def _passed(self, entries: Mapping[str, Any]) -> Observation:
+        return {key: value for key, value in entries.items() if self.keep_image or key != self.image_key}
 
-    @torch.inference_mode()
-    def _observe(self, images: NDArray[Any], poses: NDArray[Any], memory: Memory, forget: NDArray[Any]) -> Memory:
-        forget = forget | (not self.remembers)
-        return self.model.observe(images, poses, memory, forget if forget.any() else None, camera=self.camera)
+    def _joined(self, entries: Mapping[str, Any], readout: NDArray[np.float32]) -> Observation:
+        return self._passed(entries) | {"presence": readout[..., -1].copy(), "slots": readout[..., :-1].copy()}
 
-    def _read(self, slots: torch.Tensor) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The one place where the host waits for the device."""
-        both = torch.cat([slots, self.model.presence(slots)[..., None]], -1).float().cpu().numpy()
-        return both[..., :-1].copy(), both[..., -1].copy()
 
-    def _joined(self, entries: Mapping[str, Any], slots: Any, presence: Any) -> Observation:
-        kept = {key: value for key, value in entries.items() if self.keep_image or key != self.image_key}
-        return {**kept, "presence": presence, "slots": slots}
+def _obtain(source: ModelSource, device: Device) -> SlotModel:
+    check_reachable(device)
+    if isinstance(source, SlotModel):
+        check_reachable(source.device)
+    elif device == "auto" and cuda_is_lost():
+        device = "cpu"
+    return obtain_model(source, device)
+
+
+def _watched_folder(model: ModelSource, reload_model: bool | PathLike) -> Path | None:
+    if isinstance(reload_model, str | os.PathLike):
+        return Path(reload_model)
+    if reload_model not in (None, False, True):
+        raise OrsaError(f"reload_model must be True, False or a model's folder, not {reload_model!r}.")
+    if not reload_model:
+        return None
+    if not isinstance(model, str | os.PathLike) or model in shipped_models():
+        raise OrsaError(
+            "reload_model=True needs a model given by its folder. Or name one to watch: reload_model=FOLDER."
+        )
+    return Path(model)

@@ -23,6 +23,7 @@ class RecordOptions(TypedDict, total=False):
     pose_key: str | None
     depth_key: str | None
     max_frames: int
+    save_seconds: float
     made_with: Mapping[str, Any] | None
     resume: bool
 
@@ -44,6 +45,7 @@ class EpisodeLog:
         pose_key: str | None = "pose",
         depth_key: str | None = None,
         max_frames: int = 1000,
+        save_seconds: float = 10,
         made_with: Mapping[str, Any] | None = None,
         resume: bool = False,
     ) -> None:
@@ -57,7 +59,9 @@ class EpisodeLog:
         self._action_space, self._max_frames = action_space, max_frames
         self._running: list[list[Arrays]] = [[] for _ in range(count)]
         made_with = {"env": spec and spec.id, **(made_with or {})}
-        writer = DatasetWriter(folder, camera, consecutive=True, made_with=made_with, resume=resume)
+        writer = DatasetWriter(
+            folder, camera, consecutive=True, made_with=made_with, resume=resume, save_seconds=save_seconds
+        )
         self._writer: DatasetWriter | None = writer
         # A script that never closes its environment still keeps the episodes that ended.
         self._close_writer = weakref.finalize(self, writer.close)

@@ -4,8 +4,9 @@ import os
 from typing import Any
 
 import numpy as np
-from gymnasium import Env, spaces
+from gymnasium import Env, Wrapper, spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import Autoreset
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera, camera_entries, is_pose_shape
@@ -49,8 +50,15 @@ def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
     return AutoresetMode(stated or env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
 
+def resets_itself(env: Env[Any, Any]) -> bool:
+    """Whether the step after an episode's end gives the first frame of the next."""
+    return isinstance(env, Autoreset) or (isinstance(env, Wrapper) and resets_itself(env.env))
+
+
 def spec_arguments(**arguments: Any) -> dict[str, Any]:
     """A wrapper's arguments for `env.spec`, in forms that survive JSON."""
     paths = {name: os.fspath(value) for name, value in arguments.items() if isinstance(value, os.PathLike)}
+    numbers = {name: value.item() for name, value in arguments.items() if isinstance(value, np.generic)}
     cameras = {name: camera_entries(value) for name, value in arguments.items() if isinstance(value, Camera)}
-    return arguments | paths | cameras
+    device = {"device": str(arguments["device"])} if "device" in arguments else {}
+    return arguments | paths | numbers | cameras | device

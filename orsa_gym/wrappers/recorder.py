@@ -9,11 +9,26 @@ from gymnasium.vector.utils import iterate
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike
+from orsa_gym._state import Restorable
 from orsa_gym.wrappers.episode_log import EpisodeLog, RecordOptions
-from orsa_gym.wrappers.inputs import autoreset_mode, find_camera, spec_arguments
+from orsa_gym.wrappers.inputs import autoreset_mode, find_camera, resets_itself, spec_arguments
 
 
-class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class _Recording(Restorable):
+    """A restored state starts new episodes in the dataset, since their frames do not follow the last ones."""
+
+    _log: EpisodeLog
+    _restarting: Any  # whether each environment's next step gives a first frame
+
+    def get_own_state(self) -> Any:
+        return self._restarting
+
+    def set_own_state(self, state: Any) -> None:
+        self._restarting = state
+        self._log.cut_all()
+
+
+class RecordEpisodes(_Recording, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Logs episodes into a dataset, with the arrays that `collect` stores, and changes nothing that passes through.
 
     It takes one environment, or a vector env in any autoreset mode. Put it inside the slot wrapper, which drops the
@@ -28,6 +43,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         pose_key: The observation's key for the pose, or None to record none.
         depth_key: The key, in the observation or else in the info, of a depth image to store as `depths`.
         max_frames: A longer episode is stored in pieces of this many frames, 1000 by default, which bounds the memory.
+        save_seconds: Readers see an episode after at most about this long, 10 seconds by default.
         made_with: Settings to record in the manifest, as JSON values.
         resume: Add to the dataset in the folder, if there is one.
     """
@@ -43,17 +59,24 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
             )
         gym.utils.RecordConstructorArgs.__init__(self, **spec_arguments(folder=folder, **options))
         gym.Wrapper.__init__(self, env)
+        self._resets_itself, self._restarting = resets_itself(env), False
         spaces = env.observation_space, env.action_space
         self._log = EpisodeLog(folder, *spaces, 1, env.unwrapped.spec, find_camera(env), **options)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
+        self._restarting = False
         self._log.start(0, self._log.reader.read(observation, info))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._log.add(0, self._log.reader.read(observation, info), action, reward, terminated, truncated)
+        restarted, self._restarting = self._restarting, self._resets_itself and bool(terminated or truncated)
+        frame = self._log.reader.read(observation, info)
+        if restarted:
+            self._log.start(0, frame)
+        else:
+            self._log.add(0, frame, action, reward, terminated, truncated)
         return observation, reward, terminated, truncated, info
 
     def close(self) -> None:
@@ -63,7 +86,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
             super().close()
 
 
-class VectorRecordEpisodes(VectorWrapper):
+class VectorRecordEpisodes(_Recording, VectorWrapper):
     """What `RecordEpisodes` gives for a vector env."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], folder: PathLike, **options: Unpack[RecordOptions]) -> None:
@@ -76,7 +99,7 @@ class VectorRecordEpisodes(VectorWrapper):
         # Read first, because Gymnasium's vector envs take the mask out of the options.
         mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
         observations, infos = self.env.reset(seed=seed, options=options)
-        self._restarting[mask] = False
+        self._restarting = self._restarting & ~np.asarray(mask)
         for row in np.flatnonzero(mask).tolist():
             self._log.start(row, self._log.reader.read_row(observations, infos, row))
         return observations, infos

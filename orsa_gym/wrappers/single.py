@@ -1,6 +1,5 @@
 """Slots for one Gymnasium environment."""
 
-import os
 from typing import Any, SupportsFloat, Unpack
 
 import gymnasium as gym
@@ -8,10 +7,11 @@ import gymnasium as gym
 from orsa_gym._errors import OrsaError
 from orsa_gym.models.loading import ModelSource
 from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
-from orsa_gym.wrappers.inputs import find_camera
+from orsa_gym.wrappers.inputs import find_camera, resets_itself, spec_arguments
+from orsa_gym.wrappers.slotted import Slotted
 
 
-class SlotObservation(gym.Wrapper[Observation, Any, Observation, Any], gym.utils.RecordConstructorArgs):
+class SlotObservation(Slotted, gym.Wrapper[Observation, Any, Observation, Any], gym.utils.RecordConstructorArgs):
     """Replaces the image with `slots` and `presence`: a frozen model's memory of the episode so far.
 
     Args:
@@ -22,6 +22,9 @@ class SlotObservation(gym.Wrapper[Observation, Any, Observation, Any], gym.utils
         num_slots: By default the number that the model was trained with.
         keep_image: Leave the image in the observation.
         memory: False clears the memory at every step.
+        reload_model: Take up newer weights between episodes: True for those of the folder that `model` names, or
+            another folder to watch. An episode keeps the weights that it began with.
+        num_threads: Torch's threads while the model runs, 1 by default. More help only on otherwise idle cores.
     """
 
     def __init__(self, env: gym.Env[Any, Any], model: ModelSource = None, **options: Unpack[SlotOptions]) -> None:
@@ -30,11 +33,11 @@ class SlotObservation(gym.Wrapper[Observation, Any, Observation, Any], gym.utils
                 f"SlotObservation wraps one Gymnasium env, not a {type(env).__name__}. For many, use "
                 "VectorSlotObservation, or orsa_gym.sb3.VecSlotObservation with Stable-Baselines3."
             )
-        recorded = os.fspath(model) if isinstance(model, os.PathLike) else model
-        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, model=recorded, **options)
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **spec_arguments(model=model, **options))
         gym.Wrapper.__init__(self, env)
         self._slot_encoder = SlotEncoder(env.observation_space, 1, find_camera(env), model, **options)
         self.observation_space = self._slot_encoder.observation_space
+        self._resets_itself = resets_itself(env)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -45,4 +48,8 @@ class SlotObservation(gym.Wrapper[Observation, Any, Observation, Any], gym.utils
 
     def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._slot_encoder.encode_one(observation), reward, terminated, truncated, info
+        try:
+            return self._slot_encoder.encode_one(observation), reward, terminated, truncated, info
+        finally:
+            if self._resets_itself and (terminated or truncated):
+                self._slot_encoder.forget()

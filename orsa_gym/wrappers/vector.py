@@ -6,22 +6,29 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
+from orsa_gym._errors import OrsaError
 from orsa_gym.models.loading import ModelSource
 from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
-from orsa_gym.wrappers.inputs import find_camera
+from orsa_gym.wrappers.inputs import autoreset_mode, find_camera
+from orsa_gym.wrappers.slotted import Slotted
 
 
-class VectorSlotObservation(VectorWrapper):
+class VectorSlotObservation(Slotted, VectorWrapper):
     """`SlotObservation` for many environments in one batched call, in any autoreset mode, with the same arguments."""
 
     def __init__(
         self, env: VectorEnv[Any, Any, Any], model: ModelSource = None, **options: Unpack[SlotOptions]
     ) -> None:
+        if not isinstance(env, VectorEnv):
+            raise OrsaError(
+                f"VectorSlotObservation wraps a Gymnasium vector env, not a {type(env).__name__}. For one env, use "
+                "SlotObservation, and with Stable-Baselines3, orsa_gym.sb3.VecSlotObservation."
+            )
         super().__init__(env)
         self._slot_encoder = SlotEncoder(env.single_observation_space, env.num_envs, find_camera(env), model, **options)
         self.single_observation_space = self._slot_encoder.observation_space
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._mode = autoreset_mode(env)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
         # Read first, because Gymnasium's vector envs take the mask out of the options.

@@ -1,0 +1,195 @@
+"""The memory of each of a wrapper's environments, and the model that it belongs to."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from orsa_gym._errors import OrsaError
+from orsa_gym.camera import Camera
+from orsa_gym.models.base import Memory, SlotModel
+from orsa_gym.models.devices import upload
+from orsa_gym.wrappers.process import check_reachable, torch_threads
+from orsa_gym.wrappers.reloading import ModelWatcher, Version
+
+Mask, Rows = NDArray[np.bool_], NDArray[np.int64]
+
+
+class Shots(NamedTuple):
+    """A batch of frames, as environments give them."""
+
+    images: NDArray[Any]
+    poses: NDArray[Any] | None
+
+    def select(self, rows: Rows | slice) -> "Shots":
+        return Shots(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
+
+    @staticmethod
+    def cat(batches: Sequence["Shots"]) -> "Shots":
+        parts = zip(*batches, strict=True)
+        return Shots(*(None if part[0] is None else np.concatenate(part) for part in parts))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Recall:
+    """All that a step changes, for N environments. Nothing in it is changed in place, so it serves as a saved state.
+
+    Attributes:
+        memory: N rows.
+        readout: (N, K, D + 1), the slots and then their presence.
+        starting: (N,), whose next frame starts an episode.
+        behind: (N,), whose episode began before `newest` was taken up, and so goes on with `older`.
+        newest: The latest model that was taken up, or None while it is the one that the wrapper began with.
+        older: The model before that, while an episode still needs it.
+        reloads: How often weights were taken up.
+    """
+
+    memory: Memory
+    readout: NDArray[np.float32]
+    starting: Mask
+    behind: Mask
+    newest: Version | None = None
+    older: SlotModel | None = None
+    reloads: int = 0
+
+
+class Memories:
+    """Folds frames into the memories of their environments. A call that fails leaves them as they were.
+
+    At most two models are in use at a time, so a step costs at most two calls however often weights are saved.
+    """
+
+    def __init__(
+        self,
+        model: SlotModel,
+        count: int,
+        *,
+        num_slots: int | None,
+        camera: Camera | None,
+        remembers: bool,
+        num_threads: int,
+        watcher: ModelWatcher | None,
+    ) -> None:
+        self._first, self._camera, self._remembers = model, camera, remembers
+        self._num_threads, self._watcher = num_threads, watcher
+        with torch_threads(), _frozen(model):
+            memory = _cat([model.initial_memory(count, num_slots)])  # a copy, since it may be a view of the weights
+        readout = np.zeros(np.add(memory.slots.shape, (0, 0, 1)), np.float32)
+        self.recall = Recall(memory, readout, np.ones(count, bool), np.zeros(count, bool))
+
+    @property
+    def model(self) -> SlotModel:
+        """The one that the latest episodes use."""
+        return self.recall.newest.model if self.recall.newest else self._first
+
+    def forget(self, mask: Mask | bool) -> None:
+        self.recall = replace(self.recall, starting=self.recall.starting | mask)
+
+    def observe(self, shots: Shots, rows: Rows, starts: Mask, keep: int) -> NDArray[np.float32]:
+        """The readout after frames of these rows. Only the first `keep` frames are remembered."""
+        check_reachable(self._first.device)
+        with torch_threads(self._num_threads):
+            if starts.any():
+                self._take_up_newer(shots, rows)
+            before = self.recall
+            behind, forget = before.behind[rows] & ~starts, starts | (not self._remembers)
+            if before.older is None or not behind.any():
+                memory, readout = self._fold_in(self.model, shots, rows, forget)
+            else:
+                memory, readout = self._fold_in_both(before.older, behind, shots, rows, forget)
+            self.recall = _updated(before, rows[:keep], memory.select(slice(keep)), readout[:keep], behind[:keep])
+        return readout
+
+    def _fold_in(self, model: SlotModel, shots: Shots, rows: Rows, forget: Mask) -> tuple[Memory, NDArray[np.float32]]:
+        with _frozen(model):
+            memory = _select(self.recall.memory, rows)
+            memory = model.observe(
+                shots.images, shots.poses, memory, forget if forget.any() else None, camera=self._camera
+            )
+            # The one place where the host waits for the device.
+            readout = torch.cat([memory.slots, model.presence(memory.slots)[..., None]], -1).float().cpu().numpy()
+        if not (finite := np.isfinite(readout).all((1, 2))).all():
+            raise OrsaError(
+                f"The frame of environment {rows[~finite][0]} gives slots that are not finite: check its pose, and "
+                "the poses' units."
+            )
+        return memory, readout
+
+    def _fold_in_both(
+        self, older: SlotModel, behind: Mask, shots: Shots, rows: Rows, forget: Mask
+    ) -> tuple[Memory, NDArray[np.float32]]:
+        groups = np.flatnonzero(behind), np.flatnonzero(~behind)
+        parts = [
+            self._fold_in(model, shots.select(group), rows[group], forget[group])
+            for model, group in zip((older, self.model), groups, strict=True)
+            if len(group)
+        ]
+        memories, readouts = zip(*parts, strict=True)
+        order = np.concatenate(groups).argsort()
+        return _select(_cat(memories), order), np.concatenate(readouts)[order]
+
+    def _take_up_newer(self, shots: Shots, rows: Rows) -> None:
+        before = self.recall
+        if self._watcher is None or (before.behind & ~before.starting).any():
+            return
+        newest = self._watcher.newest(partial(self._rehearse, shots.select(slice(1)), rows[:1]))
+        if newest.hash != (before.newest.hash if before.newest else self._watcher.first_hash):
+            behind = np.ones_like(before.behind)
+            self.recall = replace(before, behind=behind, newest=newest, older=self.model, reloads=before.reloads + 1)
+
+    def _rehearse(self, shot: Shots, row: Rows, model: SlotModel) -> str | None:
+        start = np.ones(1, bool)
+        self._fold_in(self.model, shot, row, start)  # a bad frame is not the new model's fault
+        try:
+            _cat([self.recall.memory, self._fold_in(model, shot, row, start)[0]])
+        except (OrsaError, RuntimeError) as error:
+            return f"it fails on this memory and frame ({error})"
+        return None
+
+
+def _updated(before: Recall, rows: Rows, memory: Memory, readout: NDArray[np.float32], behind: Mask) -> Recall:
+    def put(old: NDArray[Any], values: Any) -> NDArray[Any]:
+        new = old.copy()
+        new[rows] = values
+        return new
+
+    if len(rows) < (count := len(before.starting)):
+        memory = _select(_cat([before.memory, memory]), put(np.arange(count), count + np.arange(len(rows))))
+    behind = put(before.behind, behind)
+    return replace(
+        before,
+        memory=memory,
+        readout=put(before.readout, readout),
+        starting=put(before.starting, False),
+        behind=behind,
+        older=before.older if behind.any() else None,
+    )
+
+
+def _cat(memories: Sequence[Memory]) -> Memory:
+    return Memory(*map(torch.cat, zip(*memories, strict=True)))
+
+
+def _select(memory: Memory, rows: Rows) -> Memory:
+    if np.array_equal(rows, np.arange(len(memory.slots))):
+        return memory
+    return memory.select(upload(rows, memory.slots.device))
+
+
+@contextmanager
+def _frozen(model: SlotModel) -> Iterator[None]:
+    """No gradients, dropout or batch statistics, even if the caller is training the model between steps."""
+    training = [module for module in model.modules() if module.training] if model.training else []
+    for module in training:
+        module.training = False
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        for module in training:
+            module.training = True

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 from collections import deque
 from contextlib import closing
 
@@ -16,7 +17,7 @@ import orsa_gym
 from orsa_gym import OrsaError, get_state, set_state
 from orsa_gym.room.tasks import TouchColor
 from orsa_gym.room.variations import Variations, Varied
-from tests.support import FULL, PARTIAL, PUSH, RECALL, ROOMS, Foreign
+from tests.support import FULL, PARTIAL, PUSH, RECALL, ROOMS, ROOT, Foreign
 
 
 def unpickled(value):
@@ -123,6 +124,12 @@ def test_a_pickled_room_goes_on_in_another_process(tmp_path, python):
     (tmp_path / "env.pickle").write_bytes(pickle.dumps(env))
     code = f"import pickle; print(pickle.load(open({str(tmp_path / 'env.pickle')!r}, 'rb')).step(0)[0]['image'].sum())"
     assert int(python("-c", code).stdout) == env.step(0)[0]["image"].sum()
+
+
+def test_the_docs_planner_runs_as_written():
+    text = (ROOT / "docs/environments.md").read_text().split("## Copying and restoring")[1]
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names := {})
+    assert names["reward"] == max(names["rewards"]) > min(names["rewards"])
 
 
 def flat(env):

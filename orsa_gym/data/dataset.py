@@ -8,13 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, overload
 
-import numpy as np
-
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike, index_path, read_index, reading
 from orsa_gym.camera import Camera
-from orsa_gym.data.episode import Episode
-from orsa_gym.data.frames import has_depths, has_intrinsics
+from orsa_gym.data.arrays import is_usable
+from orsa_gym.data.episode import Episode, Origin
 from orsa_gym.data.presence import is_being_written
 from orsa_gym.data.shards import check_offsets, digest_of, open_shard, shard_name
 
@@ -48,10 +46,9 @@ class Dataset(Sequence[Episode]):
             self.names = tuple(manifest["arrays"])
             height, width, _ = manifest["arrays"]["images"]["shape"]
             self.image_size: tuple[int, int] = (height, width)
-            self.has_depths = has_depths(manifest["arrays"])
-            self._intrinsics = None
-            if self.camera and has_intrinsics(manifest["arrays"]):
-                self._intrinsics = np.array(self.camera.intrinsics(width=width, height=height))
+            self.has_depths = is_usable("depths", manifest["arrays"])
+            rectifying = self.camera if is_usable("intrinsics", manifest["arrays"]) else None
+            self._origin = Origin(folder, self.image_size, rectifying)
             self._take_up(_shards)
             if not self._episodes:
                 raise ValueError("it lists no episode")
@@ -124,9 +121,7 @@ class Dataset(Sequence[Episode]):
             elif most is None and (self._manifest["format_version"] == 1 or not path.exists()):
                 return
             shard = open_shard(path, layout, offsets)
-            self._episodes += [
-                Episode(shard.arrays, range(*span), self._intrinsics) for span in pairwise(shard.offsets)
-            ]
+            self._episodes += [Episode(shard.arrays, range(*span), self._origin) for span in pairwise(shard.offsets)]
             self._digests += shard.digests
             self._shards += 1
 

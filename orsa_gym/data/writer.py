@@ -15,10 +15,10 @@ from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike, check_vacant, index_path, read_index, versions, write_index
 from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed
 from orsa_gym.camera import Camera, as_camera, as_poses, camera_entries
+from orsa_gym.data.arrays import as_intrinsics, is_usable, misfit
 from orsa_gym.data.dataset import load_dataset
-from orsa_gym.data.frames import FORMS, as_intrinsics, has_depths, has_intrinsics
 from orsa_gym.data.presence import announced
-from orsa_gym.data.shards import Layout, check_episode_size, layout_of, read_offsets, shard_name, write_shard
+from orsa_gym.data.shards import check_episode_size, layout_of, read_offsets, shard_name, write_shard
 
 _SHARD_BYTES, _SHARD_EPISODES = 64 * 2**20, 10_000
 
@@ -51,15 +51,16 @@ class DatasetWriter:
             raise OrsaError(f"save_seconds must be a number of at least 0, not {save_seconds!r}.")
         self._folder, self._saved_at = Path(folder).absolute(), time.monotonic()
         self._manifest: dict[str, Any] = {
-            "camera": json.loads(json.dumps(camera_entries(as_camera(camera)))),
-            "consecutive": consecutive,
-            "made_with": json.loads(json.dumps({**(made_with or {}), "versions": versions()})),
+            "camera": _as_json(camera_entries(as_camera(camera))),
+            "consecutive": bool(consecutive),
+            "made_with": _as_json({**(made_with or {}), "versions": versions()}),
             "arrays": {},
             "shards": [],
         }
         self._waiting: list[dict[str, NDArray[Any]]] = []
         self._waiting_bytes = self._episodes = self._shards = 0
         self._has_manifest = self._closed = False
+        self._misfits: set[str] = set()
         with ExitStack() as stack:
             stack.enter_context(claimed(self._folder))
             self._open(Path(folder), resume)
@@ -80,12 +81,13 @@ class DatasetWriter:
         """
         if self._closed:
             raise OrsaError(f"The writer of {self._folder} is closed: open another with resume=True.")
-        episode = {name: np.array(values, order="C") for name, values in {"images": images, **arrays}.items()}
+        episode = {name: _as_array(name, values) for name, values in {"images": images, **arrays}.items()}
         self._check(episode)
         if "poses" in episode:
             episode["poses"] = as_poses(episode["poses"], episode["images"].shape[:1])
         layout = layout_of(episode)
-        self._check_geometry(episode, layout)
+        if self._manifest["camera"] and is_usable("intrinsics", layout):
+            as_intrinsics(episode["intrinsics"])
         first = self._manifest["arrays"] or layout
         for name in sorted(first.keys() | layout.keys()):
             if first.get(name) != layout.get(name):
@@ -93,6 +95,7 @@ class DatasetWriter:
                     f"Episodes must hold the same arrays: {name!r} is {layout.get(name, 'absent')} in this one "
                     f"and {first.get(name, 'absent')} in the first."
                 )
+        self._warn_of_misfits(episode)
         self._manifest["arrays"] = first
         self._waiting.append(episode)
         self._episodes += 1
@@ -150,21 +153,18 @@ class DatasetWriter:
         if images.dtype != np.uint8 or images.ndim != 4 or images.shape[-1] != 3 or not images.size:
             raise OrsaError(f"images must be uint8 of shape (T, H, W, 3), not {images.dtype} of shape {images.shape}.")
         for name, array in episode.items():
-            if array.dtype.kind not in "buif":
-                raise OrsaError(f"{name!r} must hold numbers or booleans, not {array.dtype}.")
             if array.shape[:1] != images.shape[:1]:
                 raise OrsaError(f"{name!r} has shape {array.shape}: it needs a row for each of {len(images)} images.")
         if "poses" in episode and self._manifest["camera"] is None:
             raise OrsaError("Poses need a camera: pass camera=orsa_gym.Camera(fovy_degrees).")
         check_episode_size(len(images), layout_of(episode))
 
-    def _check_geometry(self, episode: dict[str, NDArray[Any]], layout: Layout) -> None:
-        usable = {"depths": has_depths(layout), "intrinsics": has_intrinsics(layout) and self._manifest["camera"]}
-        if usable["intrinsics"]:
-            as_intrinsics(episode["intrinsics"])
-        for name, form in FORMS.items():
-            if name in episode and not usable[name] and not self._episodes:
-                warnings.warn(f"{name!r} is stored, but no model will use it: it should be {form}.", stacklevel=3)
+    def _warn_of_misfits(self, episode: dict[str, NDArray[Any]]) -> None:
+        """They are no error, since a program may keep arrays of its own under any name."""
+        for name, array in episode.items():
+            if name not in self._misfits and (reason := misfit(name, array, episode["images"].shape[1:3])):
+                self._misfits.add(name)
+                warnings.warn(f"For models and metrics {reason}. It is stored as it is.", stacklevel=3)
 
     def _check_shards(self, numbers: range) -> None:
         listed = self._manifest["shards"]
@@ -186,3 +186,24 @@ class DatasetWriter:
         shards = listed + [{"file": name, "offsets": read_offsets(self._folder / name)} for name in names]
         write_index(self._folder, "dataset", self._manifest | {"shards": shards})
         self._manifest["shards"], self._has_manifest = shards, True
+
+
+def _as_array(name: str, values: ArrayLike) -> NDArray[Any]:
+    """A copy that safetensors can store."""
+    if name == "__metadata__":
+        raise OrsaError("safetensors keeps the name '__metadata__' for itself: choose another.")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise OrsaError(f"{name!r} must have the same shape in every frame.") from error
+    if array.dtype.kind not in "buif" or array.dtype.itemsize > 8:
+        raise OrsaError(f"{name!r} must hold numbers of up to 64 bits or booleans, not {array.dtype}.")
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def _as_json(value: Any) -> Any:
+    """As it will read back from the manifest."""
+    try:
+        return json.loads(json.dumps(value))
+    except (TypeError, ValueError) as error:
+        raise OrsaError(f"made_with must hold JSON values: {error}.") from error

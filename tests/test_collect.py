@@ -1,9 +1,13 @@
+import json
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import orsa_gym
 from orsa_gym import Camera, OrsaError
+from orsa_gym._envs import spread_seeds
 from tests.support import FOREIGN_KEYS, FULL, PARTIAL, Foreign, contents
 
 
@@ -65,6 +69,15 @@ def test_any_environment_with_images_and_poses_can_be_recorded_and_scored(tmp_pa
         (PARTIAL, {"policy": "wander"}, "Unknown policy"),
         (PARTIAL, {"split": "dev"}, "Unknown split"),
         (PARTIAL, {"episodes": 0}, "episodes must be"),
+        (PARTIAL, {"policy": 5}, "policy must be"),
+        (PARTIAL, {"policy": "nowhere:act"}, "Cannot import the policy"),
+        (PARTIAL, {"policy": lambda _: None}, "no action of Discrete"),
+        (PARTIAL, {"policy": lambda _: (np.array([1]), None)}, "no action of Discrete"),
+        (PARTIAL, {"policy": lambda _: 3}, "no action of Discrete"),
+        (PARTIAL, {"depth_key": "range"}, "check depth_key"),
+        (PARTIAL, {"camera": 45}, "must be an orsa_gym.Camera"),
+        (5, {}, "an environment's id"),
+        (gym.vector.SyncVectorEnv([Foreign]), {}, "RecordEpisodes"),
         (Foreign(), FOREIGN_KEYS, "camera"),
         (Foreign(), FOREIGN_KEYS | {"camera": Camera(45), "policy": "explore"}, "needs one of orsa-gym's rooms"),
     ],
@@ -80,3 +93,94 @@ def test_an_existing_dataset_is_not_overwritten(walks):
     with pytest.raises(OrsaError, match="already holds"):
         collect(PARTIAL, walks.folder)
     assert contents(walks.folder) == before
+
+
+def room_file(folder, name, lines):
+    (folder / "room.toml").write_text(f'id = "{name}"\n[arguments]\n{lines}')
+    gym.registry.pop(name, None)  # as in a new process
+    return folder / "room.toml"
+
+
+@pytest.fixture
+def room(tmp_path):
+    yield partial(room_file, tmp_path, "Collected-v0")
+    gym.registry.pop("Collected-v0", None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "split", "unseen"),
+    [
+        ("", None, False),
+        ('split = "test"', None, True),
+        ('split = "test"', "train", False),
+        ("scene_seeds = [1, 2]", None, False),
+        ("scene_seeds = [1, 2]", "test", True),
+    ],
+)
+def test_the_split_is_the_keywords_then_the_files_then_train(tmp_path, room, lines, split, unseen):
+    dataset = collect(room(lines), tmp_path / "data", split=split)
+    assert {episode.scene_seed[0] >= 2**30 for episode in dataset} == {unseen}
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "cause"),
+    [
+        ('view = "full"', {}, "view"),
+        ('split = "test"', {}, "split"),
+        ("max_episode_steps = 9", {}, "max_episode_steps"),
+        ("", {"depth_key": "depth"}, "depth_key"),
+    ],
+)
+def test_a_resume_refuses_a_room_that_has_changed(tmp_path, room, lines, options, cause):
+    before = contents(collect(room(""), tmp_path / "data", episodes=1).folder)
+    with pytest.raises(OrsaError, match=cause):
+        collect(room(lines), tmp_path / "data", resume=True, **options)
+    assert contents(tmp_path / "data") == before
+    assert len(collect(room('view = "partial"'), tmp_path / "data", resume=True)) == 3
+
+
+def test_a_dataset_without_a_fingerprint_is_resumed(tmp_path):
+    manifest = collect(PARTIAL, tmp_path, episodes=1).folder / "manifest.json"
+    entries = json.loads(manifest.read_text())
+    del entries["made_with"]["fingerprint"]
+    manifest.write_text(json.dumps(entries))
+    assert len(collect(PARTIAL, tmp_path, resume=True)) == 3
+
+
+def test_exploring_without_a_time_limit_is_refused_at_once(tmp_path, room):
+    with pytest.raises(OrsaError, match="no time limit"):
+        collect(room("max_episode_steps = -1"), tmp_path / "data", policy="explore")
+
+
+def turn_left(observation):
+    return 1
+
+
+@pytest.mark.parametrize("policy", [turn_left, "tests.test_collect:turn_left"])
+def test_a_function_chooses_the_actions(tmp_path, policy):
+    dataset = collect(PARTIAL, tmp_path, policy=policy, max_steps=4)
+    assert [episode.actions.tolist() for episode in dataset] == 3 * [[0, 1, 1, 1, 1]]
+    assert (dataset.made_with["policy"], dataset.consecutive) == ("tests.test_collect:turn_left", True)
+
+
+def test_a_policy_sees_each_observation_and_is_reset_with_each_episode(tmp_path):
+    class Watcher:
+        def __init__(self):
+            self.seen = []
+
+        def reset(self):
+            self.seen.append([])
+
+        def __call__(self, observation):
+            self.seen[-1].append(observation["image"].copy())
+            observation["image"][:] = 0
+            return np.int64(2)
+
+    dataset = collect(PARTIAL, tmp_path, policy=(watcher := Watcher()), max_steps=3)
+    assert np.array_equal(watcher.seen, [episode.images[:-1] for episode in dataset])
+
+
+def test_depth_is_stored_on_request(tmp_path):
+    (episode,) = collect(PARTIAL, tmp_path, policy=turn_left, episodes=1, max_steps=1, depth_key="depth")
+    env = gym.make(PARTIAL, ground_truth=True)
+    assert np.array_equal(episode.depths[0], env.reset(seed=spread_seeds(0, 2)[0])[1]["depth"])

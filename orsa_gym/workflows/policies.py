@@ -1,18 +1,23 @@
 """The ways in which `collect` and `show` move through an environment."""
 
 import copy
+import os
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from orsa_gym._envs import find_spec, is_room
-from orsa_gym._errors import OrsaError
+from orsa_gym._errors import OrsaError, check_choice
 from orsa_gym._files import PathLike
 from orsa_gym.room.env import RoomEnv
+from orsa_gym.room.scene import SCENE_SEEDS
 from orsa_gym.room.scripted import Explorer, as_action
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.solver import Solver
@@ -25,6 +30,7 @@ if TYPE_CHECKING:
 _VIEWS, _MOST_TRIES, _MOST_SCENES = 10, 300, 10
 _LEAST_OBJECT_SHARE = 40 / 64**2  # 40 pixels at the default size
 _LONGEST_EPISODE = 50_000
+_FUNCTION_NAME = re.compile(r"\w[\w.]*:\w[\w.]*")
 
 
 class Frame(NamedTuple):
@@ -35,29 +41,66 @@ class Frame(NamedTuple):
 
 Recorder = Callable[[int | None], list[Frame]]  # resets with a seed, and plays one episode
 Actor = Callable[[dict[str, Any]], Any]
+EnvSource = PathLike | EnvSpec | gym.Env[Any, Any]
 
 
 def prepare_env(
-    env: str | gym.Env[Any, Any], split: str | None, varied: bool, max_steps: int | None, **room: Any
+    env: EnvSource,
+    split: str | None,
+    varied: bool,
+    max_steps: int | None,
+    *,
+    default_split: str = "train",
+    **room: Any,
 ) -> gym.Env[Any, Any]:
-    if isinstance(env, str) and is_room(spec := find_spec(env)):
-        make = partial(gym.make, spec, max_episode_steps=max_steps, ground_truth=True, split=split or "train", **room)
+    """`split` wins over a room's TOML file, and that over `default_split`."""
+    spec = None if isinstance(env, gym.Env) else find_spec(env)
+    if spec and is_room(spec):
+        room |= _scene_arguments(spec, split, default_split)
+        make = partial(gym.make, spec, max_episode_steps=max_steps, ground_truth=True, **room)
         if not varied:
             return make()
-        fewest = RoomSettings.from_arguments(spec.kwargs).make_task().fewest_objects
+        fewest = RoomSettings.from_arguments(spec.kwargs | {"render_mode": None}).make_task().fewest_objects
         return Varied(make(objects=(fewest, max(fewest, MOST_VARIED_OBJECTS))), Variations())
     if split is not None or varied:
         raise OrsaError(f"{'varied' if varied else 'split'} works only with the id of one of the rooms: leave it out.")
-    if isinstance(env, str):
-        return gym.make(env, max_episode_steps=max_steps)
-    return gym.wrappers.TimeLimit(env, max_steps) if max_steps else env
+    if isinstance(env, gym.Env):
+        return gym.wrappers.TimeLimit(env, max_steps) if max_steps else env
+    return gym.make(find_spec(env), max_episode_steps=max_steps)
 
 
-def policy_name(env: gym.Env[Any, Any], policy: PathLike | None) -> str:
-    return str(policy or ("views" if isinstance(env.unwrapped, RoomEnv) else "random"))
+def _scene_arguments(spec: EnvSpec, split: str | None, default_split: str) -> dict[str, Any]:
+    if split is None:
+        return {"split": spec.kwargs.get("split", default_split)}
+    check_choice("split", split, SCENE_SEEDS)
+    # A list of scenes would overrule the split.
+    listed = spec.kwargs.get("scene_seeds") or ()
+    return {"split": split} | ({} if all(seed in SCENE_SEEDS[split] for seed in listed) else {"scene_seeds": None})
 
 
-def make_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
+def choose_policy(env: gym.Env[Any, Any], policy: PathLike | Actor | None) -> str | Actor:
+    if callable(policy):
+        return policy
+    if policy is not None and not isinstance(policy, str | os.PathLike):
+        raise OrsaError(
+            f"policy must be a name, an agent's folder or a function of an observation, not a {type(policy).__name__}."
+        )
+    return os.fspath(policy or ("views" if isinstance(env.unwrapped, RoomEnv) else "random"))
+
+
+def policy_name(policy: str | Actor) -> str:
+    if isinstance(policy, str):
+        return policy
+    named = policy.func if isinstance(policy, partial) else policy
+    named = named if hasattr(named, "__qualname__") else type(named)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def make_recorder(env: gym.Env[Any, Any], name: str | Actor, seed: int) -> Recorder:
+    if callable(name):
+        return partial(_roll_out, env, partial(_users_actor, name, env.action_space))
+    if _FUNCTION_NAME.fullmatch(name) and not Path(name).exists():
+        return make_recorder(env, _import_policy(name), seed)
     room = env.unwrapped if isinstance(env.unwrapped, RoomEnv) else None
     if name == "random":
         actions = copy.deepcopy(env.action_space)
@@ -74,6 +117,43 @@ def make_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
     if _changes_observations(env):
         raise OrsaError("The policy 'views' would bypass this room's observation wrappers: use 'explore' or 'random'.")
     return partial(_random_views, env)
+
+
+def _import_policy(name: str) -> Actor:
+    try:
+        policy = resolve_name(name)
+    except (ImportError, SyntaxError, AttributeError, ValueError) as error:
+        raise OrsaError(f"Cannot import the policy {name!r} ({error}): name it as 'module:function'.") from error
+    if not callable(policy) or isinstance(policy, type):
+        raise OrsaError(f"The policy {name!r} must be a function of an observation, not a {type(policy).__name__}.")
+    return cast(Actor, policy)
+
+
+def _users_actor(policy: Actor, space: gym.Space[Any]) -> Actor:
+    if callable(reset := getattr(policy, "reset", None)):
+        reset()
+
+    def act(observation: dict[str, Any]) -> Any:
+        action = policy(observation)
+        if space.shape is None:
+            return action
+        action = action.detach().cpu().numpy() if hasattr(action, "detach") else action
+        if not _fits(action, space):
+            raise OrsaError(f"The policy gave {action!r}, which is no action of {space}: it must return one action.")
+        return action
+
+    return act
+
+
+def _fits(action: Any, space: gym.Space[Any]) -> bool:
+    """A `Box` may be overshot, since environments clip."""
+    try:
+        array = np.asarray(action)
+    except ValueError:
+        return False
+    if array.shape != space.shape or array.dtype.kind not in "buif" or not np.isfinite(array).all():
+        return False
+    return isinstance(space, gym.spaces.Box) or (array.dtype.kind != "f" and array.astype(space.dtype) in space)
 
 
 def _changes_observations(env: gym.Env[Any, Any]) -> bool:
@@ -125,9 +205,10 @@ def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
     # Only an agent needs torch, which takes seconds to import.
     from orsa_gym.models.seeding import seeded
     from orsa_gym.sb3.agents import load_agent, shipped_agents
+    from orsa_gym.wrappers.process import torch_threads
 
     if name not in shipped_agents() and not Path(name).exists():
-        raise OrsaError(f"Unknown policy {name!r}: use views, explore, scripted, random, or an agent's folder or id.")
+        raise OrsaError(f"Unknown policy {name!r}: use views, explore, scripted, random, module:function, or an agent.")
     agent, rng = load_agent(name), np.random.default_rng(seed)
     keys = agent.policy.observation_space.keys()  # type: ignore[attr-defined]
     wrapped = agent.wrap(env, keep_image=True)
@@ -135,7 +216,7 @@ def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
         raise OrsaError(f"The agent {name!r} was trained on other observations or actions than this environment has.")
 
     def record(env_seed: int | None) -> list[Frame]:
-        with seeded(int(rng.integers(2**32))):
+        with seeded(int(rng.integers(2**32))), torch_threads():
             return _roll_out(wrapped, partial(agent_actor, agent), env_seed)
 
     return record

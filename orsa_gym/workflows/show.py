@@ -52,9 +52,7 @@ def show(
     check_picture_path(Path(out), ".gif")
     (env_seed, policy_seed), in_a_room = spread_seeds(seed, 2), is_room(find_spec(env_id))
     loaded = obtain_model(model, device)
-    with prepare_env(
-        env_id, "test" if in_a_room else None, varied, steps, image_size=loaded.config.image_size[0]
-    ) as env:
+    with prepare_env(env_id, None, varied, steps, default_split="test", image_size=loaded.config.image_size[0]) as env:
         check_view_keys(env.observation_space, image_key, pose_key if loaded.needs_poses else None)
         policy = policy or (("explore" if loaded.needs_poses else "views") if in_a_room else "random")
         record = make_recorder(_SeenFromAbove(env) if in_a_room else env, str(policy), policy_seed)

@@ -22,6 +22,7 @@ def collect(
     up: str = "z",
     image_key: str = "image",
     pose_key: str = "pose",
+    depth_key: str | None = None,
     resume: bool = False,
 ) -> None:
     """Log trajectories, with ground truth where the environment has it.
@@ -30,8 +31,9 @@ def collect(
         env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
         out: A new folder for the dataset.
         episodes: How many episodes, each in a scene of its own.
-        policy: views (the default in a room), explore, scripted, random (the default elsewhere), or an agent.
-        split: train (the default) or test; rooms only.
+        policy: views (the default in a room), explore, scripted, random (the default elsewhere), an agent, or
+            module:function for your own function from an observation to an action.
+        split: train or test; rooms only. By default the TOML file's, or else train.
         seed: Seeds the scenes and the policy.
         varied: 1 to 6 objects that may move, other colours and light, black frames and noisy poses; rooms only.
         max_steps: A time limit in place of the environment's own.
@@ -40,6 +42,7 @@ def collect(
         up: With --fovy, the world's up axis.
         image_key: The observation's key for the image.
         pose_key: The observation's key for the pose.
+        depth_key: Also store depth, from this key of the observation or the info: depth, in a room.
         resume: Keep the episodes in the folder, and add the rest.
     """
     if fovy is None and (axes, up) != ("opengl", "z"):
@@ -56,6 +59,7 @@ def collect(
         camera=None if fovy is None else orsa_gym.Camera(fovy, axes, up),
         image_key=image_key,
         pose_key=pose_key,
+        depth_key=depth_key,
         resume=resume,
     )
     print_dataset(dataset)

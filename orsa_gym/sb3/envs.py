@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from orsa_gym._envs import find_spec, is_room, spread_seeds
@@ -18,10 +18,11 @@ from orsa_gym._files import PathLike
 from orsa_gym.camera import Camera
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.sb3.bridge import NativeVecEnv
+from orsa_gym.sb3.copying import CopyableVecWrapper
 from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
 
 
-class VecSlotObservation(VecEnvWrapper):
+class VecSlotObservation(CopyableVecWrapper):
     """`SlotObservation` for a `VecEnv`, in one batched call. It takes the same arguments."""
 
     def __init__(self, venv: VecEnv, model: ModelSource = None, **options: Unpack[SlotOptions]) -> None:
@@ -45,8 +46,22 @@ class VecSlotObservation(VecEnvWrapper):
             infos[row]["terminal_observation"] = final
         return observations, rewards, ended, infos
 
+    @property
+    def model_reloads(self) -> int:
+        """How often `reload_model` has taken up newer weights."""
+        return self._slot_encoder.reloads
 
-class _SpreadSeeds(VecEnvWrapper):
+    def _layer_settings(self) -> dict[str, Any]:
+        return self._slot_encoder.state_settings
+
+    def _layer_state(self) -> Any:
+        return self._slot_encoder.recall
+
+    def _restore_layer(self, state: Any) -> None:
+        self._slot_encoder.restore(state)
+
+
+class _SpreadSeeds(CopyableVecWrapper):
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         return self.venv.seed(None if seed is None else spread_seeds(seed, 1)[0])
 

@@ -3,17 +3,18 @@
 from typing import Unpack, cast
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike
 from orsa_gym.camera import Camera
+from orsa_gym.sb3.copying import CopyableVecWrapper
 from orsa_gym.wrappers.episode_log import EpisodeLog, RecordOptions
 from orsa_gym.wrappers.frames import Arrays
 
 
-class VecRecordEpisodes(VecEnvWrapper):
+class VecRecordEpisodes(CopyableVecWrapper):
     """`RecordEpisodes` for a `VecEnv`. It takes the same arguments, and goes inside `VecSlotObservation`."""
 
     def __init__(self, venv: VecEnv, folder: PathLike, **options: Unpack[RecordOptions]) -> None:
@@ -54,6 +55,12 @@ class VecRecordEpisodes(VecEnvWrapper):
             self._log.close()
         finally:
             self.venv.close()
+
+    def _layer_state(self) -> None:
+        return None
+
+    def _restore_layer(self, state: None) -> None:
+        self._log.cut_all()
 
     def _start(self, row: int, observations: Arrays) -> None:
         reader = self._log.reader

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,7 +62,7 @@ class Scene:
 
     def copy(self) -> "Scene":
         """The same room in arrays of its own."""
-        return replace(self, **{name: one.copy() for name, one in vars(self).items() if isinstance(one, np.ndarray)})
+        return replace(self, **{name: copy(value) for name, value in vars(self).items()})
 
     def restyled(self, colors: ArrayLike | None = None, shapes: ArrayLike | None = None) -> "Scene":
         """The same room with other colour indices (n,) or shape indices (n,)."""

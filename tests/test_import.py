@@ -148,7 +148,8 @@ def test_a_minari_frame_holds_the_step_that_led_to_it(source, convert, monkeypat
         minari.create_dataset_from_buffers(
             "foreign-v0", [episode], observation_space=env.observation_space, action_space=env.action_space
         )
-    data = convert(source / "foreign-v0", image_key="rgb", pose_key="camera_pose", fovy=60)
+    with pytest.warns(UserWarning, match="Left out.*battery"):
+        data = convert(source / "foreign-v0", image_key="rgb", pose_key="camera_pose", fovy=60)
     assert data.consecutive
     assert (data[0].actions.tolist(), data[0].terminated.tolist()) == ([0, 1, 0, 1], [False, False, False, True])
     assert data[0].images.mean((1, 2, 3)) == pytest.approx([0, 10, 20, 30], abs=1)

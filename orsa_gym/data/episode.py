@@ -41,7 +41,7 @@ class Episode:
     def rectified(self, name: str, frames: Iterable[int]) -> NDArray[Any]:
         """Read some frames of one array for a model: as `take` does, but seen through the dataset's one camera.
 
-        Where frames have their own `intrinsics`, the `images`, `masks`, `alphas` and `depths` are resampled. Depths
+        Where frames have their own `intrinsics`, images, masks, alphas and depths are resampled. Depths
         come as float32, with 0 where they are unknown. An array that lacks the form for its name is refused.
         """
         frames = list(frames)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-PLANES = ("images", "masks", "depths", "alphas")  # the arrays that have a value for each pixel
+PLANES = ("images", "masks", "depths", "alphas", "robot_mask")  # the arrays that have a value for each pixel
 
 
 def resample(name: str, frame: NDArray[Any], own: NDArray[Any], wanted: NDArray[Any]) -> NDArray[Any]:

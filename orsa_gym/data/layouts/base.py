@@ -2,17 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
+from PIL import Image
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_STORED_SIDE
 from orsa_gym.camera import Camera
+
+_MOST_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -27,40 +31,94 @@ class Options:
     image_key: str = "image"
     pose_key: str = "pose"
     allow_pickle: bool = False
+    depth_scale: float | None = None
 
     def __post_init__(self) -> None:
         check_integer("height", 8 if self.height is None else self.height, 8, MAX_STORED_SIDE)
-        self.camera(60)
+        Camera(60 if self.fovy is None else self.fovy, self.axes, self.up)
+        if not (self.depth_scale is None or (isinstance(self.depth_scale, Real) and 0 < self.depth_scale < math.inf)):
+            raise OrsaError(f"depth_scale must be a positive number, such as 0.001, not {self.depth_scale!r}.")
 
-    def camera(self, fovy: float | None = None) -> Camera | None:
-        """`fovy` is the source's own, which the user's replaces."""
-        chosen = fovy if self.fovy is None else self.fovy
-        return None if chosen is None else Camera(chosen, self.axes, self.up)
+
+class Lens(NamedTuple):
+    """Intrinsics in shares of a picture's width and height, so that they hold at any resolution."""
+
+    fx: float
+    fy: float
+    cx: float = 0.5
+    cy: float = 0.5
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A view at the source's resolution. Its mask and depth (H, W) cover the same view, perhaps at another."""
+
+    place: Path
+    picture: Image.Image  # RGB or RGBA
+    lens: Lens | None = None
+    mask: NDArray[Any] | None = None
+    depth: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)
 class Scene:
-    images: Sequence[NDArray[Any]]  # each uint8 (H, W, 3), already at the chosen height
-    camera: Camera | None = None
-    arrays: dict[str, Any] = field(default_factory=dict)  # a row for each image
-    absent: int = 0  # frames that are listed, but have no file
+    """Frames may be read lazily, so that only one is held at full size."""
+
+    count: int
+    frames: Iterable[Frame] = ()
+    arrays: dict[str, Any] = field(default_factory=dict)  # a row for each frame
+    as_labels: Callable[[NDArray[Any]], NDArray[Any] | None] = lambda masks: masks  # for all masks (T, H, W) at once
+
+
+class Notes:
+    """What the user should know about how a source was read."""
+
+    def __init__(self) -> None:
+        self.absent = 0  # frames that are listed, but have no file
+        self._examples: dict[str, dict[str, None]] = {}
+
+    def add(self, note: str, *examples: object) -> None:
+        """The same note is given once, with its first few examples and a count of the others."""
+        self._examples.setdefault(note, {}).update(dict.fromkeys(map(str, examples)))
+
+    def left_out(self, reason: str, examples: Iterable[object]) -> None:
+        if examples := list(examples):
+            self.add(f"Left out, {reason}", *examples)
+
+    def lines(self) -> list[str]:
+        lines = []
+        for note, examples in self._examples.items():
+            others = len(examples) - _MOST_EXAMPLES
+            shown = ", ".join(list(examples)[:_MOST_EXAMPLES]) + (f" and {others:,} more" if others > 0 else "")
+            lines.append(f"{note}: {shown}." if examples else note)
+        if self.absent:
+            lines.append(
+                f"{self.absent:,} listed {'frame has' if self.absent == 1 else 'frames have'} no file: left out."
+            )
+        return sorted(lines)
 
 
 class Layout(ABC):
     """Opening one only lists its scenes.
 
     Attributes:
+        axes: The camera's, unless the user names others.
+        builds_poses: Whether the reader makes the poses itself, with OpenGL axes and z up.
+        has_lenses: Whether the source states its lenses, so that they may differ from scene to scene.
+        has_depths: Whether some scene has depth, so that the scenes before it need the array too.
         places: For each scene, the file or folder to name when it cannot be read.
-        notes: What the user should know about how the source was read.
     """
 
     consecutive: ClassVar[bool] = False
     has_splits: ClassVar[bool] = False
+    axes: ClassVar[str] = "opengl"
+    builds_poses: ClassVar[bool] = False
+    has_lenses: ClassVar[bool] = False
+    has_depths = False
     places: Sequence[Path]
 
     def __init__(self, source: Path, options: Options) -> None:
-        self.source, self.options = source, options
-        self.notes: set[str] = set()
+        self.source, self.options, self.notes = source, options, Notes()
 
     @staticmethod
     @abstractmethod
@@ -69,16 +127,10 @@ class Layout(ABC):
     @abstractmethod
     def read(self, index: int) -> Scene: ...
 
-    def given_camera(self) -> Camera | None:
-        """For a source that has poses, but does not say what its camera sees."""
-        if self.options.fovy is None:
-            self.notes.add("The poses were left out, since the source has no field of view: give fovy to keep them.")
-        return self.options.camera()
 
-
-def fovy_from_side(degrees: float, side: float, height: float) -> float:
-    """From the angle across another side of the picture."""
-    return 2 * math.degrees(math.atan(math.tan(math.radians(degrees) / 2) * height / side))
+def focal_share(radians: float) -> float:
+    """The focal length, as a share of the side that spans this angle."""
+    return 0.5 / math.tan(radians / 2)
 
 
 def import_extra(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Finding and reading pictures and arrays as people really store them."""
+"""Finding files, and reading arrays, as people really store them."""
 
 import re
 import zipfile
@@ -8,16 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import reading
-from orsa_gym._limits import MAX_EPISODE_BYTES, MAX_EPISODE_FRAMES, MAX_LABEL, MAX_STORED_SIDE
+from orsa_gym._limits import MAX_EPISODE_BYTES, MAX_EPISODE_FRAMES
 
-PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
-
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
-_BAD_PICTURE = (OSError, SyntaxError, Image.DecompressionBombError)
+_MOST_MATRIX_BYTES = 2**16
 
 
 def in_order(paths: Iterable[Path]) -> list[Path]:
@@ -37,47 +33,16 @@ def find_file(folder: Path, listed: str, suffixes: Sequence[str]) -> Path | None
     return None
 
 
-def is_picture(path: Path) -> bool:
-    if path.suffix or not path.is_file():
-        return path.suffix.lower() in PICTURES and path.is_file()
-    try:
-        with Image.open(path, formats=_FORMATS):
-            return True
-    except Image.UnidentifiedImageError:
-        return False
-
-
-def read_pictures(paths: Sequence[Path], height: int | None, upright: bool = False) -> list[NDArray[np.uint8]]:
-    """`upright` follows a photo's orientation tag. Poses are of the pixels as stored, so they need it off."""
-    pictures: list[NDArray[np.uint8]] = []
-    for path in paths:
-        with reading(path, *_BAD_PICTURE), Image.open(path, formats=_FORMATS) as file:
-            if max(file.size) > MAX_STORED_SIDE:
-                raise OrsaError(f"{path} is {file.width}x{file.height}, and the limit is {MAX_STORED_SIDE} a side.")
-            pictures.append(_as_rgb(ImageOps.exif_transpose(file) if upright else file, height))
-        if pictures[-1].shape != pictures[0].shape:
-            raise OrsaError(f"{path} has another size or shape than {paths[0]}: a dataset's images must share one.")
-        check_size((len(paths), *pictures[0].shape), path.parent)
-    return pictures
-
-
-def as_pictures(frames: NDArray[Any], height: int | None) -> list[NDArray[np.uint8]]:
-    """From (T, H, W) or (T, H, W, C), in 0..255 or as floats in 0..1."""
-    if frames.dtype.kind == "f" and frames.max() <= 1:
-        frames = 255 * frames
-    if frames.ndim not in (3, 4) or not 0 <= frames.min() <= frames.max() <= 255:
-        raise ValueError(f"images must be (T, H, W, C) in 0..255, not {frames.dtype} of shape {frames.shape}")
-    if frames.ndim == 4 and frames.shape[3] == 1:
-        frames = frames[..., 0]
-    return [_as_rgb(Image.fromarray(frame.round().astype(np.uint8)), height) for frame in frames]
-
-
-def as_masks(labels: NDArray[Any], picture: NDArray[Any]) -> NDArray[np.uint8]:
-    """Labels (T, H, W), at the size of a picture."""
-    if labels.ndim != 3 or not 0 <= labels.min() <= labels.max() <= MAX_LABEL:
-        raise ValueError(f"masks must be (T, H, W), with labels from 0 to {MAX_LABEL}")
-    size = picture.shape[1], picture.shape[0]
-    return np.array([Image.fromarray(one).resize(size, Image.Resampling.NEAREST) for one in labels.astype(np.uint8)])
+def read_matrix(path: Path) -> NDArray[np.float64]:
+    """A 3x4 or 4x4 matrix in text, row by row, with spaces, commas or semicolons between its numbers."""
+    with reading(path):
+        if path.stat().st_size > _MOST_MATRIX_BYTES:
+            raise ValueError("it is too large for one matrix")
+        text = re.sub("#.*", "", path.read_text("utf-8-sig"))
+        numbers = np.array(re.findall(r"[^\s,;\[\]]+", text), float)
+        if len(numbers) not in (12, 16):
+            raise ValueError(f"it has {len(numbers)} numbers, and a pose needs 12 or 16, with decimal points")
+        return numbers.reshape(-1, 4)
 
 
 def load_arrays(path: Path, allow_pickle: bool) -> Any:
@@ -111,16 +76,3 @@ def check_size(shape: Sequence[int], place: Path) -> None:
 
 def _unboxed(array: Any) -> Any:
     return np.array(array.tolist())[()] if getattr(array, "dtype", None) == np.dtype(object) else array
-
-
-def _as_rgb(picture: Image.Image, height: int | None) -> NDArray[np.uint8]:
-    """What is transparent becomes white, as NeRF's scenes expect."""
-    if picture.mode.startswith("I"):  # 16 bits, which Pillow would clip
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    picture = picture.convert("RGB")
-    if height and height != picture.height:
-        width = max(1, round(picture.width * height / picture.height))
-        picture = picture.resize((width, height), Image.Resampling.BILINEAR)
-    return np.asarray(picture)

@@ -17,6 +17,10 @@ from orsa_gym.room.tasks import Task
 from orsa_gym.spec import SlotSpace, SlotSpec
 
 if TYPE_CHECKING:
+    from orsa_gym.adapters.dm_env import DmEnv
+    from orsa_gym.adapters.free_camera import FreeCamera
+    from orsa_gym.adapters.miniworld import MiniworldCameraObservation
+    from orsa_gym.adapters.mujoco_camera import MujocoCameraObservation
     from orsa_gym.data.dataset import load_dataset
     from orsa_gym.data.importing import import_dataset
     from orsa_gym.data.writer import DatasetWriter
@@ -25,7 +29,7 @@ if TYPE_CHECKING:
     from orsa_gym.training.loop import pretrain
     from orsa_gym.workflows.collect import collect
     from orsa_gym.workflows.evaluate import evaluate
-    from orsa_gym.wrappers.cameras import MujocoCameraObservation, PoseObservation
+    from orsa_gym.wrappers.cameras import PoseObservation
     from orsa_gym.wrappers.recorder import RecordEpisodes
     from orsa_gym.wrappers.single import SlotObservation
     from orsa_gym.wrappers.vector import VectorSlotObservation
@@ -34,6 +38,9 @@ __all__ = [
     "Batch",
     "Camera",
     "DatasetWriter",
+    "DmEnv",
+    "FreeCamera",
+    "MiniworldCameraObservation",
     "MujocoCameraObservation",
     "OrsaError",
     "PoseObservation",
@@ -59,7 +66,10 @@ __all__ = [
 _LAZY_MODULES = {
     "Batch": "models.base",
     "DatasetWriter": "data.writer",
-    "MujocoCameraObservation": "wrappers.cameras",
+    "DmEnv": "adapters.dm_env",
+    "FreeCamera": "adapters.free_camera",
+    "MiniworldCameraObservation": "adapters.miniworld",
+    "MujocoCameraObservation": "adapters.mujoco_camera",
     "PoseObservation": "wrappers.cameras",
     "RecordEpisodes": "wrappers.recorder",
     "SlotObservation": "wrappers.single",

@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from accelerate import Accelerator
 
 import orsa_gym
 from benchmarks.worker import Job, serve, stepping
@@ -18,6 +16,7 @@ from orsa_gym.models.presets import DEFAULT_PRESET, PRESETS, new_model
 from orsa_gym.room.renderers import blank_images
 from orsa_gym.room.rooms import COMMANDS, Rooms
 from orsa_gym.room.settings import RoomSettings
+from orsa_gym.training.processes import Processes
 from orsa_gym.training.trainer import Trainer
 
 ENV_ID = "OrsaRoom-Partial-v0"
@@ -78,17 +77,15 @@ def stage(name: str) -> Job:
     return job
 
 
-def pretrain(preset: str, precision: str, device: str = "cpu", sharing: str = "") -> Job:
+def pretrain(preset: str, precision: str, device: str = "cpu") -> Job:
     """Scenes. The default preset starts from the shipped weights, since its cost follows the objects it finds."""
     data = orsa_gym.collect(
         ENV_ID, _until_exit.enter_context(tempfile.TemporaryDirectory()), episodes=100, progress=False
     )
     recipe = replace(PRESETS[preset].recipe, accumulate=1, observed=(3, 3))
-    recipe = replace(recipe, small_operations=False) if sharing == "threads" else recipe
     model = orsa_gym.load_model(device="cpu") if preset == DEFAULT_PRESET else new_model(preset, camera=data.camera)
-    trainer = Trainer(model, recipe, [data], Accelerator(cpu=device == "cpu"), 0, precision == "bfloat16")
+    trainer = Trainer(model, recipe, [data], Processes(torch.device(device)), 0, precision == "bfloat16")
     _until_exit.enter_context(trainer)
-    time.sleep(6 if sharing == "processes" else 0)  # for the helper to start
 
     def job() -> int:
         trainer.step(0.9999)  # at a rate that barely moves the weights

@@ -10,7 +10,7 @@ import tyro
 from torch import Tensor
 
 import orsa_gym
-from orsa_gym.models.orsa.geo.slots import ALBEDO, CODE, OBJECTNESS, POSITION, SHAPE, SOFTNESS
+from orsa_gym.models.geo.slots import ALBEDO, CODE, OBJECTNESS, POSITION, SHAPE, SOFTNESS
 
 CUTS = {
     "position": POSITION,

@@ -24,9 +24,15 @@ if TYPE_CHECKING:
     from orsa_gym.data.dataset import load_dataset
     from orsa_gym.data.importing import import_dataset
     from orsa_gym.data.writer import DatasetWriter
-    from orsa_gym.models.base import Batch
+    from orsa_gym.models.frame import Viewpoints
+    from orsa_gym.models.interface.config import ModelConfig
+    from orsa_gym.models.interface.model import SlotModel
+    from orsa_gym.models.interface.recipe import Recipe, Schedule
+    from orsa_gym.models.interface.registry import register_model
+    from orsa_gym.models.interface.tensors import Batch, Clips, Decomposition, Frames, Memory, Views
     from orsa_gym.models.loading import load_model
     from orsa_gym.training.loop import pretrain
+    from orsa_gym.training.settings import PretrainSettings
     from orsa_gym.workflows.collect import collect
     from orsa_gym.workflows.evaluate import evaluate
     from orsa_gym.wrappers.cameras import PoseObservation
@@ -37,19 +43,30 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "Camera",
+    "Clips",
     "DatasetWriter",
+    "Decomposition",
     "DmEnv",
+    "Frames",
     "FreeCamera",
+    "Memory",
     "MiniworldCameraObservation",
+    "ModelConfig",
     "MujocoCameraObservation",
     "OrsaError",
     "PoseObservation",
+    "PretrainSettings",
+    "Recipe",
     "RecordEpisodes",
+    "Schedule",
+    "SlotModel",
     "SlotObservation",
     "SlotSpace",
     "SlotSpec",
     "Task",
     "VectorSlotObservation",
+    "Viewpoints",
+    "Views",
     "__version__",
     "collect",
     "evaluate",
@@ -60,11 +77,24 @@ __all__ = [
     "look_at",
     "pretrain",
     "register_env",
+    "register_model",
     "set_state",
 ]
 
 _LAZY_MODULES = {
-    "Batch": "models.base",
+    "Batch": "models.interface.tensors",
+    "Clips": "models.interface.tensors",
+    "Decomposition": "models.interface.tensors",
+    "Frames": "models.interface.tensors",
+    "Memory": "models.interface.tensors",
+    "ModelConfig": "models.interface.config",
+    "Recipe": "models.interface.recipe",
+    "Schedule": "models.interface.recipe",
+    "SlotModel": "models.interface.model",
+    "Views": "models.interface.tensors",
+    "register_model": "models.interface.registry",
+    "Viewpoints": "models.frame",
+    "PretrainSettings": "training.settings",
     "DatasetWriter": "data.writer",
     "DmEnv": "adapters.dm_env",
     "FreeCamera": "adapters.free_camera",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from orsa_gym._errors import OrsaError, check_choice
+from orsa_gym._limits import MAX_COORDINATE
 
 _OPENGL_AXES = {"opengl": (1, 1, 1), "opencv": (1, -1, -1)}
 _TO_Z_UP = {
@@ -152,6 +153,8 @@ def as_poses(values: ArrayLike, leading: tuple[int, ...]) -> NDArray[np.float32]
         raise OrsaError(f"poses must have shape {(*leading, 7)}, or be 3x4 or 4x4 matrices: got {poses.shape}.")
     if not np.isfinite(poses).all():
         raise OrsaError("A pose is not finite: it holds NaN or infinity. Check the source of the poses.")
+    if np.abs(poses).max(initial=0) > MAX_COORDINATE:
+        raise OrsaError(f"A pose holds {np.abs(poses).max():.3g}, past the limit of {MAX_COORDINATE:g}.")
     if poses.shape[-1] == 4:
         return _from_matrices(poses.reshape(-1, *poses.shape[-2:])).reshape(*leading, 7)
     if (np.abs(np.linalg.norm(poses[..., 3:], axis=-1) - 1) > _TOLERANCE).any():

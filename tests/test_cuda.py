@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import orsa_gym
-from orsa_gym.models.orsa.geo import glimpse
+from orsa_gym.models.geo import glimpse
 from tests.support import PARTIAL, observe_all, stacked
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

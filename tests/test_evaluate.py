@@ -4,6 +4,7 @@ import torch
 
 import orsa_gym
 from orsa_gym import DatasetWriter, OrsaError
+from orsa_gym.metrics.hue_rule import segment_by_hue
 from orsa_gym.metrics.segmentation import matched_ious
 
 
@@ -51,7 +52,27 @@ def test_a_scene_that_changes_is_scored_on_its_longest_still_stretch(model, view
     assert (figures.mse_query, figures.miou_query) == (expected.mse_query, expected.miou_query)
 
 
-def test_data_with_no_episode_of_ten_frames_is_refused(model, views, tmp_path):
-    data = copy_of([{name: views[0][name][:3] for name in views.names}], tmp_path, views.camera)
-    with pytest.raises(OrsaError, match="10 frames"):
-        orsa_gym.evaluate(model, data)
+def test_short_scenes_are_split_between_observed_and_queried_views(model, views, tmp_path):
+    data = copy_of([{name: views[0][name][:4] for name in views.names}], tmp_path, views.camera)
+    fitted, stated, other = (
+        orsa_gym.evaluate(model, data, **counts, progress=False)
+        for counts in ({}, {"observed": 2, "queried": 2}, {"observed": 3})
+    )
+    assert fitted.mse_query == stated.mse_query != other.mse_query
+    assert ("2 are observed and 2 queried" in fitted.note, stated.note) == (True, None)
+    assert orsa_gym.evaluate(model, data, queried=0, progress=False).mse_query is None
+    for counts in ({"observed": 5}, {"observed": 2, "queried": 3}, {"queried": 4}):
+        with pytest.raises(OrsaError, match="has 5 frames"):
+            orsa_gym.evaluate(model, data, **counts)
+
+
+def test_every_figure_of_masks_has_the_hue_rules_beside_it(model, views):
+    figures = orsa_gym.evaluate(model, views, progress=False)
+    assert set(figures.floors) == {name for name in vars(figures) if name.startswith(("miou", "ari", "ami"))}
+    assert figures.floors["miou_observed"] > 0.98
+    assert figures.floors["miou_objects_query"] < 0.1 < figures.miou_objects_query
+
+
+def test_the_hue_rule_joins_reds_across_the_end_of_the_circle_and_leaves_grey():
+    pixels = np.repeat([[1, 0.02, 0], [1, 0, 0.02], [0, 0.5, 0], [0.5, 0.5, 0.45]], [6, 5, 4, 9], 0)
+    assert segment_by_hue(pixels).tolist() == 11 * [1] + 4 * [2] + 9 * [0]

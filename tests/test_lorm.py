@@ -44,7 +44,7 @@ def test_any_number_of_slots_is_drawn_from_a_view_code_and_never_from_a_pose(lor
     drawn = lorm.draw(slots, codes[:, 0], (20, 30))
     assert (drawn.rgb.shape, drawn.masks.shape) == ((2, 20, 30, 3), (2, 11, 20, 30))
     torch.testing.assert_close(lorm.draw(slots[:, 3:4], codes[:, 1]).masks, torch.ones(2, 1, 64, 64))
-    with pytest.raises(OrsaError, match="knows no poses"):
+    with pytest.raises(OrsaError, match="cannot render its slots from a pose"):
         lorm.decode(slots, views[0].poses[:2])
     with pytest.raises(OrsaError, match=r"\(2, 4\)"):
         lorm.draw(slots, views[0].poses[:2])

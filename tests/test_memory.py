@@ -9,7 +9,7 @@ from benchmarks.memory import move_and_show
 from benchmarks.robustness import CHANGES, score
 from benchmarks.scenes import Setting, Watched
 from orsa_gym.metrics.tracking import NEAR
-from orsa_gym.models.orsa.geo.slots import ALBEDO, OBJECTNESS
+from orsa_gym.models.geo.slots import ALBEDO, OBJECTNESS
 from orsa_gym.room.rearranging import remove
 
 

@@ -1,14 +1,11 @@
 """Pretraining in more than one process."""
 
 import json
-import time
 
 import pytest
-import torch
 
 import orsa_gym
 from orsa_gym.models.loading import model_hash
-from orsa_gym.training.helper import Helper
 
 RECORDING_SCRIPT = """
 import json, os, pathlib, sys
@@ -39,33 +36,3 @@ def test_two_ddp_processes_read_different_data_and_write_one_model(python, walks
     assert all(ours != theirs for ours, theirs in zip(first["poses"], second["poses"], strict=True))
     assert saved.made_with["spent"]["processes"] == 2
     assert len(list((tmp_path / "model").glob("weights-*"))) == 1
-
-
-@pytest.fixture
-def set_threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
-def test_the_helper_changes_no_weight_even_if_it_is_killed(walks, tmp_path, monkeypatch, set_threads):
-    ask, answered = Helper.ask, []
-
-    def ask_once_ready(helper, turn):
-        if turn.step == 0:
-            helper._greeting.join()
-        if turn.step == 9:
-            helper._process.kill()
-            time.sleep(0.1)
-        answered.append(share := ask(helper, turn)())
-        return lambda: share
-
-    monkeypatch.setattr(Helper, "ask", ask_once_ready)
-    set_threads(1)
-    alone = orsa_gym.pretrain(walks, tmp_path / "alone", steps=11, device="cpu", progress=False)
-    set_threads(2)
-    with pytest.warns(UserWarning, match="helper process has stopped"):
-        helped = orsa_gym.pretrain(walks, tmp_path / "helped", steps=11, device="cpu", progress=False)
-    assert [share is not None for share in answered] == 9 * [True] + 2 * [False]
-    assert model_hash(helped) == model_hash(alone)
-    assert torch.get_num_threads() == 2

@@ -87,8 +87,8 @@ def test_init_starts_from_a_models_weights(model, views, tmp_path):
     ("options", "cause"),
     [
         ({}, "resume that run"),
-        ({"resume": True, "seed": 4}, "other seed"),
-        ({"resume": True, "preset": "orsa"}, "other preset"),
+        ({"resume": True, "seed": 4}, "seed = 0"),
+        ({"resume": True, "preset": "orsa"}, "preset = 'orsa-t-geo'"),
     ],
 )
 def test_an_earlier_run_is_not_overwritten(views, tmp_path, options, cause):

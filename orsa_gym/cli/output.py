@@ -8,9 +8,11 @@ def print_figures(figures: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(figures))
         return
+    floors = figures.get("floors", {})
     for name, value in figures.items():
-        if value is not None:
-            print(f"{name:<22} {value:.4g}" if isinstance(value, float) else f"{name:<22} {value}")
+        if value is not None and name != "floors":
+            beside = f"(a simple rule: {floors[name]:.4g})" if name in floors else ""
+            print(f"{name:<22} {value:<8.4g} {beside}".rstrip() if isinstance(value, float) else f"{name:<22} {value}")
 
 
 def print_dataset(dataset: Any) -> None:

@@ -17,7 +17,8 @@ def matched_ious(predicted: Labels, truth: Labels) -> dict[int, float]:
     Over one image, their mean is the strict mIoU.
     """
     labels, overlap = _overlap(predicted, truth)
-    return dict(zip(labels.tolist(), _match(_ious(overlap)).tolist(), strict=True))
+    ious = _ious(overlap)
+    return dict(zip(labels.tolist(), _match(ious, ious).tolist(), strict=True))
 
 
 def mulmon_miou(predicted: Labels, truth: Labels, objects: int, slots: int) -> float:
@@ -32,9 +33,12 @@ def mulmon_miou(predicted: Labels, truth: Labels, objects: int, slots: int) -> f
 
 
 def lorm_miou(predicted: Labels, truth: Labels) -> float:
-    """Of all the views of one scene, with one matching and without the background. It needs an object in view."""
+    """Of all the views of one scene: the objects' mean IoU under one matching. It needs an object in view.
+
+    The matching has the largest total intersection, and the background takes part in it (LORM's Eq. 13).
+    """
     labels, overlap = _overlap(predicted, truth)
-    return float(_match(_ious(overlap)[labels > 0]).mean())
+    return float(_match(_ious(overlap), overlap)[labels > 0].mean())
 
 
 def adjusted_rand_index(predicted: Labels, truth: Labels) -> float:
@@ -85,8 +89,8 @@ def _ious(overlap: NDArray[np.int64]) -> NDArray[np.float64]:
     return overlap / (overlap.sum(0) + overlap.sum(1, keepdims=True) - overlap)
 
 
-def _match(ious: NDArray[np.float64]) -> NDArray[np.float64]:
+def _match(ious: NDArray[np.float64], gains: NDArray[np.number]) -> NDArray[np.float64]:
     scores = np.zeros(len(ious))
-    rows, columns = linear_sum_assignment(ious, maximize=True)
+    rows, columns = linear_sum_assignment(gains, maximize=True)
     scores[rows] = ious[rows, columns]
     return scores

@@ -1,7 +1,7 @@
 """Choosing where a model runs, and getting arrays there."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,30 @@ def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     """An array as a tensor of the same dtype. It goes to a GPU through pinned memory, so the host does not wait."""
     # Torch takes neither read-only arrays nor negative strides, which flipped images have.
     tensor = torch.from_numpy(np.require(np.asarray(values), requirements=("C", "W")))
+    if tensor.dtype == torch.float64 and not has_float64(device):
+        tensor = tensor.float()
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def has_float64(device: torch.device) -> bool:
+    return device.type != "mps"
+
+
+def as_float64(values: torch.Tensor) -> torch.Tensor:
+    """On the CPU, if their own device has no such type."""
+    return (values if has_float64(values.device) else values.cpu()).double()
+
+
+@contextmanager
+def in_float32(device: torch.device) -> Iterator[None]:
+    """Set aside the caller's autocast and default dtype. Geometry needs float32, and the weights are in it."""
+    default, can_autocast = torch.get_default_dtype(), torch.amp.is_autocast_available(device.type)
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.autocast(device.type, enabled=False) if can_autocast else nullcontext():
+            yield
+    finally:
+        torch.set_default_dtype(default)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

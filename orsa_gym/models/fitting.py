@@ -3,13 +3,36 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from orsa_gym._errors import check_integer
+from orsa_gym._limits import MAX_IMAGE_SIDE
 from orsa_gym.camera import Camera, half_extent
 
 Size = tuple[int, int]  # height and width
+
+
+def as_size(size: int | Size) -> Size:
+    height, width = np.broadcast_to(size, 2).tolist()
+    for side in (height, width):
+        check_integer("size", side, 1, MAX_IMAGE_SIDE)
+    return height, width
+
+
+def resized(planes: Tensor, size: Size) -> Tensor:
+    """Floats (B, C, h, w)."""
+    return planes if planes.shape[2:] == size else functional.interpolate(planes, size, mode="bilinear")
+
+
+def unfit(planes: Tensor, target: Size, size: Size) -> Tensor:
+    """Floats (B, C, h, w) that cover an image fitted to `target`, over the whole image of `size`."""
+    rows, columns = kept = _kept(size, target)
+    top, left = (size[0] - rows) // 2, (size[1] - columns) // 2
+    margins = left, size[1] - columns - left, top, size[0] - rows - top
+    return functional.pad(resized(planes, kept), margins, "replicate") if any(margins) else resized(planes, kept)
 
 
 def fit_images(images: Tensor, target: Size) -> Tensor:
@@ -22,7 +45,7 @@ def fit_images(images: Tensor, target: Size) -> Tensor:
 
 
 def fit_labels(labels: Tensor, target: Size) -> Tensor:
-    """Integers (N, H, W)."""
+    """(N, H, W) of what must not be blended, such as labels or depths."""
     return functional.interpolate(_middle(labels, target)[None].float(), target, mode="nearest-exact")[0].to(labels)
 
 

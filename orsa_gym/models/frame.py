@@ -20,13 +20,20 @@ _UNITS_PER_SPREAD = 2.0
 _LOOK_DISTANCE = 3.2  # scene units
 # The origin is also the first guess at the floor, which must lie below level cameras too.
 _LEAST_CAMERA_HEIGHT = 0.8
+_LEAST_MOVEMENT, _PLAY = 0.05, 1e-3  # as shares of a camera's height
 
 
 class Viewpoints(NamedTuple):
-    """N cameras in the scene frame."""
+    """N cameras in a model's own frame, which has z up and OpenGL's camera axes whatever the caller's world has.
 
-    positions: Tensor  # (N, 3)
-    rotations: Tensor  # (N, 3, 3), camera to scene
+    Attributes:
+        positions: (N, 3).
+        rotations: (N, 3, 3), from the camera's axes to the frame's.
+        camera: Their intrinsics.
+    """
+
+    positions: Tensor
+    rotations: Tensor
     camera: Camera
 
     @classmethod
@@ -61,13 +68,18 @@ class SceneFrame:
 
     @classmethod
     def fit(cls, poses: NDArray[np.float32], camera: Camera) -> "SceneFrame":
-        """From the training poses (N, 7)."""
+        """From the training poses (N, 7). For cameras that stay in one place, the floor gives the scale."""
         upright = z_up_rotation(camera).T
         positions = poses[:, :3].astype(np.float64) @ upright
         axes = Rotation.from_quat(poses[:, 3:], scalar_first=True).apply([0, 0, -opengl_axis_signs(camera)[2]])
-        scale = float(np.sqrt(positions[:, :2].var(0).sum())) / _UNITS_PER_SPREAD or 1.0
-        x, y, z = (positions + _LOOK_DISTANCE * scale * axes @ upright).mean(0)
-        return cls((x, y, min(z, positions[:, 2].min() - _LEAST_CAMERA_HEIGHT * scale)), scale)
+        scale = _spread(positions) / _UNITS_PER_SPREAD
+        if camera.floor is not None:
+            height, descent = positions[:, 2].mean() - camera.floor, -(axes @ upright)[:, 2].mean()
+            if scale < _LEAST_MOVEMENT * height:
+                scale = height / max(_LOOK_DISTANCE * descent, _LEAST_CAMERA_HEIGHT)
+        x, y, z = (positions + _LOOK_DISTANCE * (scale or 1.0) * axes @ upright).mean(0)
+        z = min(z, positions[:, 2].min() - _LEAST_CAMERA_HEIGHT * (scale or 1.0))
+        return cls((x, y, z if camera.floor is None else camera.floor), float(scale or 1.0))
 
     def viewpoints(self, poses: Tensor, camera: Camera) -> Viewpoints:
         """From world poses (N, 7). The rotation is quadratic in the quaternion, so `q` and `-q` agree exactly."""
@@ -83,6 +95,17 @@ class SceneFrame:
     def to_world(self, points: Tensor, camera: Camera) -> Tensor:
         upright, origin = _placement(self, camera, points.device)
         return (points * self.scale + origin) @ upright
+
+
+def has_scale(poses: NDArray[np.float32], camera: Camera) -> bool:
+    """Whether these poses (N, 7) say how large their world is."""
+    return camera.floor is not None or _spread(poses[:, :3].astype(np.float64) @ z_up_rotation(camera).T) > 0
+
+
+def _spread(positions: NDArray[np.float64]) -> float:
+    """Horizontal, and zero where it is no more than a mount's play or rounding."""
+    spread = float(np.sqrt(positions[:, :2].var(0).sum()))
+    return spread if spread > _PLAY * max(np.abs(positions[:, 2]).max(), 1e-3 * np.abs(positions).max()) else 0.0
 
 
 def _constant(values: object, device: torch.device) -> Tensor:

@@ -9,6 +9,7 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from orsa_gym._errors import OrsaError
 from orsa_gym._files import Kind, check_vacant, index_path, read_index, reading, write_atomically, write_index
 
 
@@ -48,6 +49,18 @@ def read_weights(folder: Path, config: dict[str, Any]) -> dict[str, Tensor]:
         if digest(content) != config["sha256"]:
             raise ValueError("its hash is not the one in config.json")
         return safetensors.torch.load(content)
+
+
+def read_saved(folder: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The config and its weights. A run may replace both meanwhile, and then the newer ones are read."""
+    index = read_index(folder, kind)
+    while True:
+        try:
+            with reading(index_path(folder, kind)):
+                return index, read_weights(folder, index)
+        except OrsaError:
+            if index == (index := read_index(folder, kind)):
+                raise
 
 
 def _weights_path(folder: Path, sha256: str) -> Path:

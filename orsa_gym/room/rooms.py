@@ -157,8 +157,6 @@ class Rooms:
     def rearrange(self, row: int, scene: Scene) -> None:
         """Swap in a changed scene. The agent and its task stay."""
         self._check_scene(scene, "The rearranged scene")
-        if self.targets[row] >= len(scene.shapes):
-            raise OrsaError(f"The rearranged scene must keep the target, object {self.targets[row]}.")
         rows = np.array([row])
         stances = self.physics.stances[rows]
         self._load(row, scene.copy())

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym._errors import OrsaError
+from orsa_gym.models.geo.slots import POSITION, SMALLEST_SLOT, TRAITS
 from orsa_gym.models.layers import mlp
-from orsa_gym.models.orsa.geo.slots import POSITION, SMALLEST_SLOT, TRAITS
 from orsa_gym.sb3.lookup import HUES, GoalLookup, near_hues
 
 _HEADS = 2

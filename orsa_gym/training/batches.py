@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym.data.dataset import Dataset, Episode
-from orsa_gym.models.base import Batch
-from orsa_gym.models.recipe import Recipe
+from orsa_gym.models.interface.recipe import Recipe
+from orsa_gym.models.interface.tensors import Batch
 
 _WALK_VIEWS, _BATCHES_PER_WALK = 4, 20
 # The chance that a walker stays on its frame for a step. Some all but stand still, as agents at a wall do.
@@ -21,11 +21,25 @@ class Sampler:
     Every episode is equally likely, whichever dataset it is in.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], recipe: Recipe, seed: int, lane: int = 0) -> None:
-        self._recipe, self._seed, self._key = recipe, seed, (seed, lane)
+    def __init__(
+        self, datasets: Sequence[Dataset], recipe: Recipe, seed: int, process: int = 0, *, with_depths: bool = False
+    ) -> None:
+        self._datasets, self._recipe, self._seed, self._key = datasets, recipe, seed, (seed, process)
+        self._names = ["images"] + ["poses"] * all("poses" in dataset.names for dataset in datasets)
+        self._names += ["depths"] * (with_depths and all(dataset.has_depths for dataset in datasets))
         self._episodes = [episode for dataset in datasets for episode in dataset]
         self._walks = [episode for dataset in datasets if dataset.consecutive for episode in dataset]
         self._walk_share = recipe.walk_share if self._walks else 0.0
+        self._walk, self._walks_to_choose = -1, 0
+
+    def refresh(self) -> None:
+        """Take up the episodes that have been added to the datasets."""
+        for dataset in self._datasets:
+            known = len(dataset)
+            dataset.refresh()
+            added = dataset[known:]
+            self._episodes += added
+            self._walks += added if dataset.consecutive else []
 
     def is_walk(self, number: int) -> bool:
         return self._walks_before(number + 1) > self._walks_before(number)
@@ -39,10 +53,10 @@ class Sampler:
         if self.is_walk(number):
             return self._walk_batch(self._walks_before(number), rng)
         fewest, most = self._recipe.observed
-        # Every lane shows the same number of views, so that none waits for another.
+        # Every process shows the same number of views, so that none waits for another.
         observed = int(np.random.default_rng([self._seed, 0, 2, number]).integers(fewest, most + 1))
         episodes, views = self._choose(self._episodes, rng), self._recipe.views(observed)
-        return _read(episodes, [_shuffled(episode, observed, views, rng) for episode in episodes], observed)
+        return self._read(episodes, [_shuffled(episode, observed, views, rng) for episode in episodes], observed)
 
     def _walks_before(self, number: int) -> int:
         return int(number * self._walk_share)
@@ -53,13 +67,24 @@ class Sampler:
     def _walk_batch(self, number: int, rng: np.random.Generator) -> Batch:
         walk, part = divmod(number, _BATCHES_PER_WALK)
         walk_rng = np.random.default_rng([*self._key, 1, walk])
-        episodes, frames = self._choose(self._walks, walk_rng), []
+        if walk != self._walk:  # episodes that arrive during a walk must not change whose it is
+            self._walk, self._walks_to_choose = walk, len(self._walks)
+        episodes, frames = self._choose(self._walks[: self._walks_to_choose], walk_rng), []
         for episode in episodes:
             so_far = _path(len(episode), walk_rng)[: (part + 1) * _WALK_VIEWS]
             arrangements = episode.arrangements()[so_far]
-            queried = rng.choice(so_far[arrangements == arrangements[-1]], self._recipe.queried or 1)
+            queried = rng.choice(
+                so_far[arrangements == arrangements[-1]], 1 if self._recipe.queried is None else self._recipe.queried
+            )
             frames.append(np.concatenate([so_far[-_WALK_VIEWS:], queried]))
-        return _read(episodes, frames, _WALK_VIEWS)
+        return self._read(episodes, frames, _WALK_VIEWS)
+
+    def _read(self, episodes: list[Episode], frames: Sequence[NDArray[np.int64]], observed: int) -> Batch:
+        pairs = list(zip(episodes, frames, strict=True))
+        arrays: dict[str, Any] = {
+            name: np.stack([episode.rectified(name, chosen) for episode, chosen in pairs]) for name in self._names
+        }
+        return Batch(**arrays, observed=observed)
 
 
 def _shuffled(episode: Episode, observed: int, views: int, rng: np.random.Generator) -> NDArray[np.int64]:
@@ -76,10 +101,3 @@ def _path(length: int, rng: np.random.Generator) -> NDArray[np.int64]:
     moves = rng.random(_WALK_VIEWS * _BATCHES_PER_WALK) >= rng.choice(_PAUSE_CHANCES)
     there_and_back = (rng.integers(length) + moves.cumsum()) % (2 * length)
     return np.minimum(there_and_back, 2 * length - 1 - there_and_back)
-
-
-def _read(episodes: list[Episode], frames: Sequence[NDArray[np.int64]], observed: int) -> Batch:
-    def stacked(name: str) -> NDArray[Any]:
-        return np.stack([episode.take(name, chosen) for episode, chosen in zip(episodes, frames, strict=True)])
-
-    return Batch(stacked("images"), stacked("poses") if all("poses" in each for each in episodes) else None, observed)

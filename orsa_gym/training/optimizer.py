@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orsa_gym.models.recipe import Recipe, Schedule
+from orsa_gym.models.interface.recipe import Recipe, Schedule
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 0.02
@@ -49,6 +49,8 @@ def orthogonalize(matrix: Tensor) -> Tensor:
 def make_optimizers(model: nn.Module, recipe: Recipe) -> list[tuple[torch.optim.Optimizer, Schedule]]:
     groups: dict[tuple[Schedule, bool], list[nn.Parameter]] = {}
     for name, weight in model.named_parameters():
+        if not weight.requires_grad:
+            continue
         schedule = recipe.part_schedules.get(name.partition(".")[0], recipe.schedule)
         by_muon = recipe.muon and weight.ndim > 1 and min(weight.shape[:2]) >= _THINNEST_MATRIX
         groups.setdefault((schedule, by_muon), []).append(weight)

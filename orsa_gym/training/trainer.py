@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, Self
 
+import numpy as np
 import torch
-from accelerate import Accelerator
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.data.dataset import Dataset
-from orsa_gym.models.base import Memory, SlotModel
 from orsa_gym.models.devices import flushing_denormals
+from orsa_gym.models.interface.model import SlotModel
+from orsa_gym.models.interface.recipe import Recipe
+from orsa_gym.models.interface.tensors import Memory
 from orsa_gym.models.layers import use_bfloat16
-from orsa_gym.models.recipe import Recipe
+from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import NOT_FINITE, Checkpoint, optimizer_tensors, restore_optimizer
-from orsa_gym.training.helper import Helper
-from orsa_gym.training.lane import Lane, LanePlan, Turn, pieces
 from orsa_gym.training.optimizer import make_optimizers
+from orsa_gym.training.processes import Processes
 
 
 class Trainer:
@@ -28,31 +29,24 @@ class Trainer:
         model: SlotModel,
         recipe: Recipe,
         datasets: Sequence[Dataset],
-        accelerator: Accelerator,
+        processes: Processes,
         seed: int,
         bfloat16: bool,
     ) -> None:
-        self.model, self.steps, self.bfloat16 = model, 0, bfloat16
-        self._recipe = recipe
-        prepared = accelerator.prepare(model.to(accelerator.device).train())
-        self._weights, self._optimizers = list(model.parameters()), make_optimizers(model, recipe)
-        alone_on_a_cpu = model.device.type == "cpu" and accelerator.num_processes == 1
-        count = 2 if recipe.small_operations and alone_on_a_cpu else 1
-        self._plans = [LanePlan(datasets, recipe, seed, accelerator.process_index + n, count) for n in range(count)]
-        self._lanes = [Lane(prepared, plan) for plan in self._plans]
-        self._carried: list[Memory | None] = [None] * count
-        self._helper: Helper | None = None
+        self.model, self.recipe, self.steps, self.bfloat16 = model, recipe, 0, bfloat16
+        self.sampler = Sampler(datasets, recipe, seed, processes.index, with_depths=model.reads_depths)
+        self._key, self._weights = (seed, processes.index), [w for w in model.parameters() if w.requires_grad]
+        if not self._weights:
+            raise OrsaError(f"{model.config.preset} has no weight to train: all are frozen.")
+        self._shared = processes.share(_for_training(model.to(processes.device)))
+        self._optimizers = make_optimizers(model, recipe)
+        self._carried: Memory | None = None  # after the latest walk batch
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
         use_bfloat16(self.model, self.bfloat16)
         self._undo.callback(use_bfloat16, self.model, False)
         self._undo.enter_context(flushing_denormals())
-        if len(self._lanes) == 2 and (threads := torch.get_num_threads()) > 1:
-            torch.set_num_threads(threads // 2)
-            self._undo.callback(torch.set_num_threads, threads)
-            self._helper = Helper(self.model, self._plans[1])
-            self._undo.callback(self._helper.close)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,31 +55,38 @@ class Trainer:
 
     def step(self, progress: float) -> float:
         """Take one optimiser step, with the share `progress` of the run behind it, and return its loss."""
-        turns = [Turn(self.steps, progress, carried) for carried in self._carried]
-        answer = self._helper.ask(turns[1]) if self._helper else lambda: None
-        shares = [self._lanes[0].run(turns[0])]
-        self._lanes[0].read_ahead(self.steps + 1)
-        if len(self._lanes) == 2:
-            shares.append(answer() or self._lanes[1].run(turns[1]))
-
-        gradient = sum((share.gradient for share in shares[1:]), shares[0].gradient)
-        loss, norm = sum(share.loss.item() for share in shares), gradient.norm()
+        loss = self._backpropagate(progress)
+        norm = torch.nn.utils.get_total_norm([w.grad for w in self._weights if w.grad is not None], foreach=True)
         if not (math.isfinite(loss) and norm.isfinite()):
             raise OrsaError(NOT_FINITE)
-        if self._recipe.max_gradient_norm:
-            gradient *= (self._recipe.max_gradient_norm / norm).clamp(max=1)
-        for weight, part in pieces(gradient, self._weights):
-            weight.grad = part
+        if self.recipe.max_gradient_norm:
+            torch.nn.utils.clip_grads_with_norm_(self._weights, self.recipe.max_gradient_norm, norm)
         for optimizer, schedule in self._optimizers:
             optimizer.param_groups[0]["lr"] = schedule.rate(self.steps, progress)
             optimizer.step()
-        self.steps, self._carried = self.steps + 1, [share.carried for share in shares]
+        self.steps += 1
         return loss
+
+    def _backpropagate(self, progress: float) -> float:
+        self.model.zero_grad()
+        device, passes = self.model.device, self.recipe.accumulate
+        seed = np.random.SeedSequence([*self._key, self.steps]).generate_state(1)[0]
+        rng, total = torch.Generator(device).manual_seed(int(seed)), torch.zeros((), device=device)
+        for number in (numbers := range(self.steps * passes, (self.steps + 1) * passes)):
+            memory = self._carried if self.sampler.goes_on(number) else None
+            batch = self.sampler.batch(number)._replace(memory=memory, progress=progress)
+            # DDP need average the gradients only after the last pass.
+            with nullcontext() if number == numbers[-1] else getattr(self._shared, "no_sync", nullcontext)():
+                loss, memory = self._shared(batch, rng=rng)
+                (loss / passes).backward()
+            total += loss.detach() / passes
+            if self.sampler.is_walk(number):
+                self._carried = memory.detach()
+        return total.item()
 
     def checkpoint(self, notes: dict[str, Any]) -> Checkpoint:
         groups = {f"optimizer{n}": optimizer_tensors(optimizer) for n, (optimizer, _) in enumerate(self._optimizers)}
-        for plan, carried in zip(self._plans, self._carried, strict=True):
-            groups[_walkers(plan)] = carried._asdict() if carried else {}
+        groups["walk"] = {str(n): part for n, part in enumerate(self._carried or ())}
         return Checkpoint.of({**notes, "steps": self.steps}, model=self.model.state_dict(), **groups)
 
     def restore(self, checkpoint: Checkpoint) -> None:
@@ -93,11 +94,15 @@ class Trainer:
         self.model.load_state_dict(checkpoint.group("model"))
         for n, (optimizer, _) in enumerate(self._optimizers):
             restore_optimizer(optimizer, checkpoint.group(f"optimizer{n}"))
-        # Only the main process's walkers are saved. Any others finish their walks from an empty memory.
-        for n, plan in enumerate(self._plans):
-            if carried := checkpoint.group(_walkers(plan)):
-                self._carried[n] = Memory(**{name: part.to(self.model.device) for name, part in carried.items()})
+        # Only the first process's walk is saved. Any other is finished from an empty memory.
+        if (walk := checkpoint.group("walk")) and self._key[1] == 0:
+            slots, *state = (walk[str(n)].to(self.model.device) for n in range(len(walk)))
+            self._carried = Memory(slots, type(self.model.initial_memory(1).state)(*state))
 
 
-def _walkers(plan: LanePlan) -> str:
-    return f"walkers{plan.number}of{plan.count}"
+def _for_training(model: SlotModel) -> SlotModel:
+    """A part whose weights are all frozen stays in evaluation mode, so that its dropout and statistics rest too."""
+    for module in model.train().modules():
+        if (weights := list(module.parameters())) and not any(weight.requires_grad for weight in weights):
+            module.eval()
+    return model

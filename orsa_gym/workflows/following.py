@@ -10,7 +10,7 @@ from orsa_gym.camera import Camera, z_up_rotation
 from orsa_gym.data.dataset import Episode
 from orsa_gym.metrics.probes import FOLDS, probe_accuracy
 from orsa_gym.metrics.tracking import NEAR, Tracks
-from orsa_gym.models.base import SlotModel
+from orsa_gym.models.interface.model import SlotModel
 
 NEEDED_ARRAYS = {"masks", "object_positions", "object_present"}
 
@@ -25,15 +25,17 @@ def follow(model: SlotModel, episodes: list[Episode], camera: Camera, frames: in
 
     def read(name: str, frame: int) -> NDArray[Any]:
         # An episode that has ended repeats its last frame, which changes nothing.
-        return np.concatenate([episode.take(name, [min(frame, len(episode) - 1)]) for episode in episodes])
+        return np.concatenate([episode.rectified(name, [min(frame, len(episode) - 1)]) for episode in episodes])
 
     memory, level = model.initial_memory(len(episodes), num_slots), z_up_rotation(camera)[:2].T
     tracks = Tracks(*read("object_present", 0).shape)
     for frame in range(frames or max(map(len, episodes))):
-        memory = model.observe(read("images", frame), read("poses", frame), memory, camera=camera)
+        depths = read("depths", frame) if model.reads_depths and "depths" in episodes[0] else None
+        memory = model.observe(read("images", frame), read("poses", frame), memory, camera=camera, depths=depths)
         slots, presence = memory.slots.cpu().numpy(), model.presence(memory.slots).cpu().numpy()
         objects = read("object_positions", frame) @ level
-        tracks.add(slots[..., :3] @ level, presence, objects, read("object_present", frame), read("masks", frame))
+        places = slots[..., model.spec.parts["position"]] @ level
+        tracks.add(places, presence, objects, read("object_present", frame), read("masks", frame))
     scenes, objects = np.nonzero(tracks.seen & (tracks.owners >= 0))
     labels = {name: read(name, 0)[scenes, objects] for name in _PROBED.values() if name in episodes[0]}
     return labels | {

@@ -15,7 +15,7 @@ from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike, check_picture_path
 from orsa_gym._gif import write_gif
 from orsa_gym._progress import progress_bar
-from orsa_gym.models.devices import Device
+from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.loading import ModelSource
 from orsa_gym.models.seeding import seeded
 from orsa_gym.sb3.agents import Agent, load_agent
@@ -64,7 +64,7 @@ def play(
 
     # Every environment plays a set number of episodes, or short ones would count more often.
     count, endings = min(episodes, _ENVS), []
-    with seeded(seed), progress_bar("Playing", progress) as report:
+    with seeded(seed, resolve_device("cpu" if scripted else device)), progress_bar("Playing", progress) as report:
         for info in player.play((episodes + np.arange(count)) // count, seed):
             endings.append(info)
             report(len(endings) / episodes, f"{len(endings)} episodes")

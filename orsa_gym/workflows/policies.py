@@ -216,7 +216,7 @@ def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
         raise OrsaError(f"The agent {name!r} was trained on other observations or actions than this environment has.")
 
     def record(env_seed: int | None) -> list[Frame]:
-        with seeded(int(rng.integers(2**32))), torch_threads():
+        with seeded(int(rng.integers(2**32)), agent.policy.device), torch_threads():
             return _roll_out(wrapped, partial(agent_actor, agent), env_seed)
 
     return record

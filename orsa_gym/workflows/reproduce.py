@@ -20,7 +20,8 @@ from orsa_gym.models.loading import model_hash
 from orsa_gym.models.presets import find_preset
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.training.estimate import seconds_a_step
-from orsa_gym.training.loop import check_numbers, pretrain
+from orsa_gym.training.loop import pretrain
+from orsa_gym.training.settings import PretrainSettings
 from orsa_gym.workflows.collect import collect
 from orsa_gym.workflows.evaluate import evaluate
 from orsa_gym.workflows.protocols import PROTOCOLS, Exam, Protocol
@@ -50,7 +51,7 @@ class Study:
             if find_preset(preset).network.starts_are_learned and "lorm" in self.protocols:
                 raise OrsaError(f"{preset} cannot take the 11 slots of the protocol lorm: choose other protocols.")
         for seed in self.seeds:
-            check_numbers({"seed": seed} | self.budget)
+            PretrainSettings(seed=seed, **self.budget)
         check_integer("scenes", 1 if self.scenes is None else self.scenes, 1)
 
     @property

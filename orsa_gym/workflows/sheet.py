@@ -16,15 +16,15 @@ class Prediction(NamedTuple):
     """V views of one scene."""
 
     images: NDArray[Any]  # (V, H, W, 3) in 0..1
-    rgb: NDArray[Any]  # the same, as the model draws them
+    rgb: NDArray[Any] | None  # the same, as the model renders them
     labels: NDArray[Any]  # (V, H, W), the winning slot
     true_labels: NDArray[Any] | None
 
 
-def write_sheet(path: Path, scenes: list[Prediction], observed: int) -> None:
+def write_sheet(path: Path, scenes: list[Prediction], observed: int, together: bool) -> None:
     rows = []
     for scene in scenes:
-        rows += [("image", scene.images), ("predicted", scene.rgb)]
+        rows += [("image", scene.images)] + ([] if scene.rgb is None else [("predicted", scene.rgb)])
         for title, labels in (("slots", scene.labels), ("true masks", scene.true_labels)):
             if labels is not None:
                 rows.append((title, label_colors(labels)))
@@ -38,8 +38,8 @@ def write_sheet(path: Path, scenes: list[Prediction], observed: int) -> None:
             axis.imshow(np.hstack(list(spaced)), interpolation="nearest")
             axis.set(xticks=[], yticks=[], frame_on=False)
         row[0].set_ylabel(title)
-    titles = ("Observed, one after another", "Queried: never shown to the model") if cuts else ("Observed together",)
-    for axis, title in zip(axes[0], titles, strict=True):
+    titles = "Observed together" if together else "Observed, one after another", "Queried: never shown to the model"
+    for axis, title in zip(axes[0], titles, strict=False):
         axis.set_title(title)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, SupportsFloat, cast
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -17,16 +17,15 @@ from orsa_gym._gif import write_gif
 from orsa_gym._progress import progress_bar
 from orsa_gym.camera import Camera
 from orsa_gym.metrics.tracking import PRESENT
-from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
 from orsa_gym.models.fitting import fit_camera, fit_images
+from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import ModelSource, obtain_model
-from orsa_gym.models.lorm.algorithm import Lorm
 from orsa_gym.room.env import RoomEnv
 from orsa_gym.room.picture import INK, PANEL, PAPER, Overview
 from orsa_gym.workflows import show_lorm
 from orsa_gym.workflows.policies import Frame, make_recorder, prepare_env
-from orsa_gym.workflows.storyboard import Panel, as_image, lay_out
+from orsa_gym.workflows.storyboard import Panel, as_image, label_colors, lay_out
 from orsa_gym.wrappers.inputs import check_view_keys, find_camera
 
 _MOST_STEPS = 1000
@@ -45,19 +44,20 @@ def show(
     image_key: str = "image",
     pose_key: str = "pose",
     device: Device = "auto",
+    trust_code: bool = False,
     progress: bool = True,
 ) -> None:
     """A room is explored, in a test scene. Another environment takes random actions, and has no view from above."""
     check_integer("steps", steps, 1, _MOST_STEPS)
     check_picture_path(Path(out), ".gif")
     (env_seed, policy_seed), in_a_room = spread_seeds(seed, 2), is_room(find_spec(env_id))
-    loaded = obtain_model(model, device)
+    loaded = obtain_model(model, device, trust_code)
     with prepare_env(env_id, None, varied, steps, default_split="test", image_size=loaded.config.image_size[0]) as env:
         check_view_keys(env.observation_space, image_key, pose_key if loaded.needs_poses else None)
-        policy = policy or (("explore" if loaded.needs_poses else "views") if in_a_room else "random")
+        policy = policy or (("views" if loaded.views_at_once else "explore") if in_a_room else "random")
         record = make_recorder(_SeenFromAbove(env) if in_a_room else env, str(policy), policy_seed)
         frames = record(env_seed)
-        if isinstance(loaded, Lorm):
+        if loaded.has_view_codes:
             scenes = [[frame.observation[image_key] for frame in scene] for scene in (frames, record(None))]
             boards = show_lorm.boards(loaded, *scenes)
         else:
@@ -93,23 +93,30 @@ class _SeenFromAbove(gym.Wrapper[Any, Any, Any, Any]):
 def _boards(
     model: SlotModel, frames: list[Frame], image_key: str, pose_key: str, env_camera: Camera | None
 ) -> Iterator[list[list[Panel]]]:
-    memory = None
+    memory, camera = None, env_camera or model.camera
     for observation, info, _ in frames:
-        given, pose, size = observation[image_key], observation[pose_key], model.config.image_size
-        image = fit_images(torch.tensor(given[None].copy()), size)[0].numpy()
-        camera = fit_camera(env_camera or cast(Camera, model.camera), given.shape[:2], size)
-        memory = model.observe(image[None], pose[None], memory, camera=camera)
-        rgb, masks = (part[0].cpu().numpy() for part in model.decode(memory.slots, pose[None], camera=camera))
-        presence = model.presence(memory.slots)[0].cpu().numpy()
-        wholes = [Panel("Input", Image.fromarray(image)), Panel("Reconstruction", as_image(rgb))]
+        given, size = observation[image_key], model.config.image_size
+        image = fit_images(torch.tensor(given[None].copy()), size).numpy()
+        poses = observation[pose_key][None] if model.needs_poses else None
+        fitted = camera and fit_camera(camera, given.shape[:2], size)
+        memory = model.observe(image, poses, memory, camera=fitted)
+        result = model.reconstruct(image, poses, memory, camera=fitted)
+        masks, presence = result.masks[0].cpu().numpy(), model.presence(memory.slots)[0].cpu().numpy()
+        wholes = [Panel("Input", Image.fromarray(image[0]))]
+        if result.rgb is None:
+            rgb = image[0] / 255
+            wholes.append(Panel("Segmentation", as_image(label_colors(masks.argmax(0)))))
+        else:
+            wholes.append(Panel("Reconstruction", as_image(rgb := result.rgb[0].cpu().numpy())))
         if overview := info.get("overview"):
-            remembered = _from_above(model, memory.slots, presence, overview)
-            wholes += [Panel("Remembered room", remembered), Panel("Real room", overview.image)]
+            if model.can_render:
+                wholes.append(Panel("Remembered room", _from_above(model, memory.slots, presence, overview)))
+            wholes.append(Panel("Real room", overview.image))
         parts = [
             Panel(f"Slot {slot}" + (": free" if free else ""), as_image(rgb * mask[..., None]), free)
             for slot, (mask, free) in enumerate(zip(masks, presence <= PRESENT, strict=True))
         ]
-        if model.has_positions:
+        if model.spec.background:
             parts[0] = Panel("Background", parts[0].image)
         yield [wholes, parts]
 
@@ -118,6 +125,6 @@ def _from_above(model: SlotModel, slots: torch.Tensor, presence: NDArray[Any], o
     panel = as_image(model.decode(slots, overview.pose[None], PANEL, camera=overview.camera).rgb[0].cpu().numpy())
     pen, font = ImageDraw.Draw(panel), ImageFont.load_default(15)
     for slot in np.flatnonzero((presence > PRESENT) & model.has_positions):
-        place = overview.pixel(*slots[0, slot, :2].tolist())
+        place = overview.pixel(*slots[0, slot, model.spec.parts["position"]][:2].tolist())
         pen.text(place, str(slot), INK, font, anchor="mm", stroke_width=2, stroke_fill=PAPER)
     return panel

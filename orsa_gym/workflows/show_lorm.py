@@ -9,24 +9,23 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from orsa_gym.models.lorm.algorithm import Lorm
 from orsa_gym.workflows.storyboard import Panel, as_image, label_colors
 
 _SHARES = np.linspace(0, 1, 7)
 
 
-def boards(model: Lorm, images: list[NDArray[Any]], others: list[NDArray[Any]]) -> Iterator[list[list[Panel]]]:
+def boards(model: Any, images: list[NDArray[Any]], others: list[NDArray[Any]]) -> Iterator[list[list[Panel]]]:
     """One for each image. `others` are of a second scene, which lends its view codes."""
 
     def latest(scene: list[NDArray[Any]], frame: int) -> tuple[Image.Image, Tensor, Tensor]:
-        window = np.stack(scene[: frame + 1][-model.config.window :])
+        window = np.stack(scene[: frame + 1][-model.views_at_once :])
         slots, codes = model.encode(window[None])
         return Image.fromarray(window[-1]), slots, codes[:, -1]
 
     def drawn(slots: Tensor, code: Tensor) -> Image.Image:
         return as_image(model.draw(slots, code).rgb[0].cpu().numpy())
 
-    room = range(model.background_slots)
+    room = range(model.spec.background)
     for frame in range(len(images)):
         (image, slots, code), (other, other_slots, other_code) = latest(images, frame), latest(others, frame)
         labels = model.draw(slots, code).masks[0].argmax(0).cpu().numpy()

@@ -78,7 +78,9 @@ class Memories:
         self._first, self._camera, self._remembers = model, camera, remembers
         self._num_threads, self._watcher = num_threads, watcher
         with torch_threads(), _frozen(model):
-            memory = _cat([model.initial_memory(count, num_slots)])  # a copy, since it may be a view of the weights
+            memory = Memory.cat(
+                [model.initial_memory(count, num_slots)]
+            )  # a copy, since it may be a view of the weights
         readout = np.zeros(np.add(memory.slots.shape, (0, 0, 1)), np.float32)
         self.recall = Recall(memory, readout, np.ones(count, bool), np.zeros(count, bool))
 
@@ -131,7 +133,7 @@ class Memories:
         ]
         memories, readouts = zip(*parts, strict=True)
         order = np.concatenate(groups).argsort()
-        return _select(_cat(memories), order), np.concatenate(readouts)[order]
+        return _select(Memory.cat(memories), order), np.concatenate(readouts)[order]
 
     def _take_up_newer(self, shots: Shots, rows: Rows) -> None:
         before = self.recall
@@ -146,7 +148,7 @@ class Memories:
         start = np.ones(1, bool)
         self._fold_in(self.model, shot, row, start)  # a bad frame is not the new model's fault
         try:
-            _cat([self.recall.memory, self._fold_in(model, shot, row, start)[0]])
+            Memory.cat([self.recall.memory, self._fold_in(model, shot, row, start)[0]])
         except (OrsaError, RuntimeError) as error:
             return f"it fails on this memory and frame ({error})"
         return None
@@ -159,7 +161,7 @@ def _updated(before: Recall, rows: Rows, memory: Memory, readout: NDArray[np.flo
         return new
 
     if len(rows) < (count := len(before.starting)):
-        memory = _select(_cat([before.memory, memory]), put(np.arange(count), count + np.arange(len(rows))))
+        memory = _select(Memory.cat([before.memory, memory]), put(np.arange(count), count + np.arange(len(rows))))
     behind = put(before.behind, behind)
     return replace(
         before,
@@ -169,10 +171,6 @@ def _updated(before: Recall, rows: Rows, memory: Memory, readout: NDArray[np.flo
         behind=behind,
         older=before.older if behind.any() else None,
     )
-
-
-def _cat(memories: Sequence[Memory]) -> Memory:
-    return Memory(*map(torch.cat, zip(*memories, strict=True)))
 
 
 def _select(memory: Memory, rows: Rows) -> Memory:

@@ -5,10 +5,12 @@ import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import orsa_gym
 from orsa_gym.cli.output import print_figures
+from orsa_gym.cli.settings import AS_FLAGS
+from orsa_gym.training.settings import PretrainSettings
 
 
 def pretrain(
@@ -16,41 +18,21 @@ def pretrain(
     /,
     *,
     out: Path,
-    preset: str | None = None,
-    minutes: float | None = None,
-    steps: int | None = None,
-    seed: int | None = None,
+    settings: Annotated[PretrainSettings, *AS_FLAGS],
+    config: Path | None = None,
     resume: bool = False,
-    init: str | None = None,
-    device: str = "auto",
-    precision: str = "auto",
+    trust_code: bool = False,
 ) -> None:
     """Fit a model to logged images and poses.
 
     Args:
         data: One or more dataset folders.
         out: A new folder for the model, its checkpoint and its TensorBoard curves.
-        preset: orsa-t-geo (the default), or another of docs/papers.md, such as orsa-t, mulmon or lorm-small.
-        minutes: Stop after this much training time.
-        steps: Stop after this many steps. With no budget, the preset's own number.
-        seed: Seeds the weights and the batches; 0 by default.
+        config: A TOML file with any of the settings. A flag wins over it.
         resume: Go on from the checkpoint in the folder.
-        init: Start from the weights of this shipped model or folder.
-        device: auto, cpu or cuda.
-        precision: auto, float32, or bfloat16 for the convolutions.
+        trust_code: Let a model run Python code from its own folder.
     """
-    model = orsa_gym.pretrain(
-        data,
-        out,
-        preset=preset,
-        minutes=minutes,
-        steps=steps,
-        seed=seed,
-        resume=resume,
-        init=init,
-        device=device,
-        precision=precision,
-    )
+    model = orsa_gym.pretrain(data, out, config=config, resume=resume, trust_code=trust_code, **vars(settings))
     if os.environ.get("RANK", "0") == "0":
         print(f"Trained {model.config.preset} for {model.made_with['spent']['steps']:,} steps. The model is in {out}")
 
@@ -60,24 +42,32 @@ def evaluate(
     data: Path,
     /,
     *,
+    observed: int | None = None,
+    queried: int | None = None,
     num_slots: int | None = None,
     sheet: Path | None = None,
     json: bool = False,
     device: str = "auto",
+    trust_code: bool = False,
 ) -> None:
-    """Score a model on 5 observed and 5 queried views of each scene, and draw a sheet of its work.
+    """Score a model on observed and queried views of each scene, and draw a sheet of its work.
 
     Args:
         model: A shipped name or a folder.
         data: A dataset folder.
+        observed: Views that the model is shown; 5 by default, or fewer where scenes are short.
+        queried: Views that it must predict; likewise.
         num_slots: By default the number that the model was trained with.
         sheet: Where to write the PNG; by default runs/MODEL-on-DATA.png.
         json: Print the figures as JSON.
         device: auto, cpu, cuda or cuda:N.
+        trust_code: Let the model run Python code from its own folder.
     """
     sheet = sheet or Path("runs", f"{Path(model).resolve().name}-on-{data.resolve().name}.png")
-    figures = orsa_gym.evaluate(model, data, num_slots=num_slots, sheet=sheet, device=device)
-    print_figures({**asdict(figures), "sheet": str(sheet)}, json)
+    views: dict[str, Any] = {"observed": observed, "queried": queried, "num_slots": num_slots}
+    figures = asdict(orsa_gym.evaluate(model, data, **views, sheet=sheet, device=device, trust_code=trust_code))
+    first = ("scenes", "skipped_scenes", "miou_query", "miou_objects_query", "mse_query")  # the hardest to come by
+    print_figures({**dict.fromkeys(first), **figures, "sheet": str(sheet)}, json)
 
 
 def show(
@@ -93,6 +83,7 @@ def show(
     image_key: str = "image",
     pose_key: str = "pose",
     device: str = "auto",
+    trust_code: bool = False,
 ) -> None:
     """Film what a model sees and remembers through one episode.
 
@@ -107,11 +98,12 @@ def show(
         image_key: The observation's key for the image.
         pose_key: The observation's key for the pose.
         device: auto, cpu, cuda or cuda:N.
+        trust_code: Let the model run Python code from its own folder.
     """
     from orsa_gym.workflows.show import show
 
     out = out or Path("runs", f"{Path(model).resolve().name}-in-{Path(env_id.rpartition(':')[2]).name}.gif")
-    keys: dict[str, Any] = {"image_key": image_key, "pose_key": pose_key}
+    keys: dict[str, Any] = {"image_key": image_key, "pose_key": pose_key, "trust_code": trust_code}
     show(model, env_id, out, steps=steps, policy=policy, seed=seed, varied=varied, device=device, **keys)
     print(f"Watch it: {out}")
 

@@ -7,11 +7,11 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.base import Views
-from orsa_gym.models.config import ModelConfig
+from orsa_gym.models.interface.tensors import Views
 from orsa_gym.models.layers import GridEmbedding, Heavy, convolution, mlp, straight_through
 from orsa_gym.models.lorm.algorithm import VIEW_SIZE, Lorm
 from orsa_gym.models.lorm.attention import SlotEncoder, paired
+from orsa_gym.models.lorm.config import LormConfig
 from orsa_gym.models.lorm.dvae import Dvae, sample_tokens, temperature
 
 _COOLING_SHARE = 0.288  # 30,000 steps of the published run
@@ -20,7 +20,7 @@ _COOLING_SHARE = 0.288  # 30,000 steps of the published run
 class PatchDecoder(nn.Module):
     """Section 3.2. Fully connected layers give each slot's feature and mask for each patch."""
 
-    def __init__(self, config: ModelConfig, patches: int, vocabulary: int) -> None:
+    def __init__(self, config: LormConfig, patches: int, vocabulary: int) -> None:
         super().__init__()
         size, hidden, feature = VIEW_SIZE + config.slot_size, 8 * config.width, 3 * config.width
         self.places = nn.Parameter(torch.randn(patches, size))
@@ -37,7 +37,7 @@ class PatchDecoder(nn.Module):
 class PaperLorm(Lorm):
     single_view_share = 100 / 500  # epochs
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: LormConfig) -> None:
         super().__init__(config)
         width, vocabulary = config.width, config.width**2
         self.start = nn.Parameter(nn.init.xavier_uniform_(torch.empty(2, config.slot_size)))  # mean, log deviation

@@ -4,13 +4,14 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.base import Views
-from orsa_gym.models.config import ModelConfig
+from orsa_gym.models.interface.tensors import Views
 from orsa_gym.models.layers import Heavy, coordinates, mlp
 from orsa_gym.models.lorm.algorithm import PATCH, VIEW_SIZE, Lorm
 from orsa_gym.models.lorm.attention import SlotEncoder, paired
+from orsa_gym.models.lorm.config import LormConfig
 from orsa_gym.models.lorm.dvae import sample_tokens, temperature
 from orsa_gym.models.lorm.hues import THUMBNAIL, hue_priors, is_faint, room_tints
+from orsa_gym.spec import SlotSpec
 
 _VOCABULARY, _PATCH_SIZE = 128, 3 * PATCH**2
 _SAMPLED_PATCHES, _GREY_SHARE = 64, 0.05
@@ -31,7 +32,7 @@ class _ViewEncoder(nn.Module):
 class _PlacedEncoder(SlotEncoder):
     """Leans each slot towards a hue, and tells it where in each view its attention lies and how much it has."""
 
-    def __init__(self, config: ModelConfig, places: Tensor) -> None:
+    def __init__(self, config: LormConfig, places: Tensor) -> None:
         width, size = config.width, config.slot_size
         features = Heavy(nn.Conv2d(3, width, PATCH, PATCH), nn.ReLU(), nn.Conv2d(width, width, 3, padding=1))
         features.extend([nn.ReLU(), nn.Conv2d(width, width, 1)])
@@ -52,7 +53,7 @@ class _PlacedEncoder(SlotEncoder):
 class _CentredDecoder(nn.Module):
     """Finds each slot's centre in a view, and decodes patches by their offsets from it."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: LormConfig) -> None:
         super().__init__()
         size, width = config.slot_size, config.width
         self.project = mlp(VIEW_SIZE + size, 2 * size, 2 * size, 2 + width)
@@ -74,9 +75,8 @@ class _CentredDecoder(nn.Module):
 
 class SmallLorm(Lorm):
     single_view_share = 0.25
-    background_slots = 1
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: LormConfig) -> None:
         super().__init__(config)
         width = config.width
         self.places = nn.Buffer(coordinates(*self.patches, torch.device("cpu")).flatten(1).T, persistent=False)
@@ -85,6 +85,10 @@ class SmallLorm(Lorm):
         self.recall_room = mlp(VIEW_SIZE, width, width, 3 * THUMBNAIL**2)
         self.slot_encoder, self.decoder = _PlacedEncoder(config, self.places), _CentredDecoder(config)
         self.tokenise, self.restore = mlp(_PATCH_SIZE, width, _VOCABULARY), mlp(_VOCABULARY, width, _PATCH_SIZE)
+
+    @property
+    def spec(self) -> SlotSpec:
+        return SlotSpec(self.config.slot_size, background=True)
 
     def _starts(self, noise: Tensor) -> Tensor:
         """Each slot has its own. Any that are added after training are drawn from the spread of the objects' starts."""

@@ -1,45 +1,55 @@
 """Iterative inference on one view after another. Each view's posterior is the next one's prior."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from orsa_gym._errors import check_integer
 from orsa_gym._limits import MAX_SLOTS
-from orsa_gym.models.base import Lesson, Memory, SlotModel, Views
-from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
+from orsa_gym.models.interface.model import SlotModel
+from orsa_gym.models.interface.tensors import Clips, Frames, Views
+from orsa_gym.models.mulmon.config import MulmonConfig
 from orsa_gym.models.mulmon.parts import Decoder, Refiner
 
 DECODES = 5  # for each view, with an update after all but the last
 
 
-class Mulmon(SlotModel):
-    """A posterior (B, K, 2D) is log variances, then means. The memory's history holds the two, and slots are the means.
+class MulmonState(NamedTuple):
+    log_variances: Tensor  # (B, K, D)
+    means: Tensor  # (B, K, D)
+
+
+class Mulmon(SlotModel[MulmonConfig, MulmonState]):
+    """A posterior (B, K, 2D) is log variances, then means. The slots are the means.
 
     The slots start alike, and only the noise of their samples sets them apart. `observe` always uses the same noise, so
     that a scene's slots do not depend on a generator or on the rest of the batch.
     """
 
-    def __init__(self, config: ModelConfig) -> None:
+    config_class = MulmonConfig
+
+    def __init__(self, config: MulmonConfig) -> None:
         super().__init__(config)
-        check_integer("window", config.window, 2, 2)
         self.initial = nn.Parameter(torch.randn(2, 1, config.slot_size) - 0.5)
         self.noise = nn.Buffer(torch.randn(DECODES - 1, MAX_SLOTS, config.slot_size))
         self.decoder, self.refiner = Decoder(config), Refiner(config)
 
-    def _initial_slots(self, num_slots: int) -> Tensor:
-        return self.initial.expand(-1, num_slots, -1)
+    def initial_state(self, batch_size: int, num_slots: int) -> MulmonState:
+        return MulmonState(*self.initial[:, None].expand(-1, batch_size, num_slots, -1))
 
-    def _observe(self, pixels: Tensor, viewpoints: Viewpoints, before: Memory) -> Memory:
-        keep_graph, prior = torch.is_grad_enabled(), torch.cat(before.history.unbind(1), -1)
+    def read_slots(self, state: MulmonState) -> Tensor:
+        return state.means
+
+    def step(self, state: MulmonState, frames: Frames) -> MulmonState:
+        keep_graph, prior, (pixels, viewpoints, _) = torch.is_grad_enabled(), torch.cat(state, -1), frames
         # Inference takes gradients itself, which tensors made in inference mode cannot join. Their copies can.
         with torch.inference_mode(False), torch.enable_grad():
             viewpoints = Viewpoints(viewpoints.positions.clone(), viewpoints.rotations.clone(), viewpoints.camera)
             noises = self.noise[:, : prior.shape[1]]
             posterior, _ = self._infer(pixels.clone(), viewpoints, prior.clone(), noises, keep_graph)
-        return _remembering(posterior, before, 1)
+        return MulmonState(*posterior.chunk(2, -1))
 
     def _infer(
         self, pixels: Tensor, viewpoints: Viewpoints, prior: Tensor, noises: Iterable[Tensor], keep_graph: bool
@@ -58,28 +68,28 @@ class Mulmon(SlotModel):
                     posterior = posterior + change
         return posterior, losses
 
-    def _decode(self, slots: Tensor, viewpoints: Viewpoints, height: int, width: int) -> Views:
+    def render(self, slots: Tensor, viewpoints: Viewpoints, height: int, width: int) -> Views:
         means, _, masks = self.decoder(slots, viewpoints)
         return Views((means * masks).sum(1).permute(0, 2, 3, 1), masks[:, :, 0])
 
-    def _loss(self, lesson: Lesson) -> tuple[Tensor, Memory]:
-        pixels, observed = lesson.pixels, lesson.observed
-        posterior, views, inferred = torch.cat(lesson.before.history.unbind(1), -1), pixels.shape[1], []
+    def training_loss(self, state: MulmonState, clips: Clips) -> tuple[Tensor, MulmonState]:
+        pixels, observed = clips.images, clips.observed
+        posterior, views, inferred = torch.cat(state, -1), pixels.shape[1], []
 
         def noises(count: int) -> Tensor:
-            return torch.randn(count, *lesson.before.slots.shape, generator=lesson.rng, device=pixels.device)
+            return torch.randn(count, *state.means.shape, generator=clips.rng, device=pixels.device)
 
         keep_graph = torch.is_grad_enabled()
         with torch.enable_grad():
             for view in range(observed):
-                seen_from = lesson.viewpoints.select(slice(view, None, views))
+                seen_from = clips.frames(view).viewpoints
                 posterior, losses = self._infer(pixels[:, view], seen_from, posterior, noises(DECODES), keep_graph)
                 inferred.append(losses)
         loss = rising_mean([rising_mean(losses) for losses in inferred])
         for view, noise in enumerate(noises(views - observed), observed):
-            mixture = self.decoder(_sample(posterior, noise), lesson.viewpoints.select(slice(view, None, views)))
+            mixture = self.decoder(_sample(posterior, noise), clips.frames(view).viewpoints)
             loss = loss + mixture.surprise(pixels[:, view].permute(0, 3, 1, 2)) / (views - observed)
-        return loss.mean(), _remembering(posterior, lesson.before, observed)
+        return loss.mean(), MulmonState(*posterior.chunk(2, -1))
 
 
 def divergence(posterior: Tensor, prior: Tensor) -> Tensor:
@@ -97,7 +107,3 @@ def rising_mean(terms: list[Tensor]) -> Tensor:
 def _sample(posterior: Tensor, noise: Tensor) -> Tensor:
     log_variance, mean = posterior.chunk(2, -1)
     return mean + (log_variance / 2).exp() * noise
-
-
-def _remembering(posterior: Tensor, before: Memory, views: int) -> Memory:
-    return before._replace(history=torch.stack(posterior.chunk(2, -1), 1), filled=before.filled + views)

@@ -7,26 +7,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.config import ModelConfig
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.layers import Heavy, coordinates, mlp, start_grey
+from orsa_gym.models.mulmon.config import MulmonConfig
 from orsa_gym.models.mulmon.mixture import EVIDENCE_CHANNELS, Mixture
 
 State = tuple[Tensor, Tensor]
 
-_VIEW_SIZE, _HIDDEN_SIZE, _PROJECTOR_SIZE = 32, 128, 512
+_HIDDEN_SIZE, _PROJECTOR_SIZE = 128, 512
 _DECODER_LAYERS = 4
 
 
 class Decoder(nn.Module):
     """Projects slots to a viewpoint, and draws each with a spatial broadcast decoder."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: MulmonConfig) -> None:
         super().__init__()
         size, width = config.slot_size, config.width
         self.grid = [side + 2 * _DECODER_LAYERS for side in config.image_size]
-        self.viewpoint = mlp(12, _HIDDEN_SIZE, _VIEW_SIZE)
-        self.project = mlp(size + _VIEW_SIZE, _PROJECTOR_SIZE, size)
+        self.viewpoint = mlp(12, _HIDDEN_SIZE, config.view_size)
+        self.project = mlp(size + config.view_size, _PROJECTOR_SIZE, size)
         self.first = nn.Conv2d(size + 2, width, 3)
         self.rest = Heavy()
         for _ in range(_DECODER_LAYERS - 1):
@@ -50,7 +50,7 @@ class Decoder(nn.Module):
 class Refiner(nn.Module):
     """From each slot's evidence, its posterior and that one's gradient, to a change of the posterior."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: MulmonConfig) -> None:
         super().__init__()
         size, width = config.slot_size, config.width
         self.cnn = Heavy()

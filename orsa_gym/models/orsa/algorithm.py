@@ -1,13 +1,23 @@
 """Algorithm 1 of the paper. Equation numbers are the paper's."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Generator, Tensor, nn
 
-from orsa_gym.models.base import Lesson, Memory, SlotModel
 from orsa_gym.models.frame import Viewpoints
+from orsa_gym.models.interface.model import SlotModel
+from orsa_gym.models.interface.tensors import Clips, Frames
+from orsa_gym.models.orsa.config import OrsaConfig
+
+Config = TypeVar("Config", bound=OrsaConfig)
+State = TypeVar("State", bound=tuple[Tensor, ...])
+
+
+class OrsaState(NamedTuple):
+    history: Tensor  # (B, W, K, D), the latest slot sets, oldest first
+    filled: Tensor  # (B,), how many of them come from views
 
 
 class Tokens(NamedTuple):
@@ -32,7 +42,7 @@ class Steps(NamedTuple):
     updates: list[Update]
 
 
-class Orsa(SlotModel):
+class Orsa(SlotModel[Config, State]):
     """A subclass supplies the parts. With no refiner this is ORSA, the paper's ablation."""
 
     encoder: nn.Module  # (pixels, viewpoints) -> keys, values
@@ -47,13 +57,17 @@ class Orsa(SlotModel):
         history = torch.cat([history[:, 1:], kept[:, None]], 1)
         return update._replace(slots=slots), history, (filled + 1).clamp(max=self.config.window)
 
-    def _observe(self, pixels: Tensor, viewpoints: Viewpoints, before: Memory) -> Memory:
-        keys, values = self.encoder(pixels, viewpoints)  # Eq. 1-3
-        _, history, filled = self._step(Tokens(keys, values, pixels, viewpoints), before.history, before.filled)
-        return before._replace(history=history, filled=filled)
+    def _start(self, batch_size: int, num_slots: int) -> OrsaState:
+        history = self._initial_slots(num_slots).expand(batch_size, self.config.window, -1, -1)
+        return OrsaState(history, history.new_zeros(batch_size, dtype=torch.long))
 
-    def _loss(self, lesson: Lesson) -> tuple[Tensor, Memory]:
-        pixels, viewpoints, observed, before, _, rng = lesson
+    def _observe(self, before: OrsaState, frames: Frames) -> OrsaState:
+        keys, values = self.encoder(frames.images, frames.viewpoints)  # Eq. 1-3
+        _, history, filled = self._step(Tokens(keys, values, frames.images, frames.viewpoints), *before)
+        return OrsaState(history, filled)
+
+    def _loss(self, before: OrsaState, clips: Clips) -> tuple[Tensor, OrsaState]:
+        pixels, viewpoints, observed, rng = clips.images, clips.viewpoints, clips.observed, clips.rng
         queried = pixels.shape[1] - observed
         updates, history, filled = [], before.history, before.filled
         encoded = self._encode_all(pixels, viewpoints, observed)  # Eq. 1-3
@@ -64,7 +78,7 @@ class Orsa(SlotModel):
         slots = torch.stack([update.slots for update in updates + queried * updates[-1:]], 1)
         errors, penalty = self._view_errors(slots, pixels, viewpoints, Steps(encoded, updates), rng)  # Eq. 9-10
         loss = errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty  # Eq. 11
-        return loss, before._replace(history=history, filled=filled, recent=torch.zeros_like(before.recent))
+        return loss, OrsaState(history, filled)
 
     def _encode_all(self, pixels: Tensor, viewpoints: Viewpoints, observed: int) -> list[Tokens]:
         """The observed views in order. They do not depend on the slots, so one call encodes them all."""
@@ -81,6 +95,10 @@ class Orsa(SlotModel):
     def _settle(self, slots: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         """The refined slots as the loss draws them, and as the memory keeps them."""
         return slots, slots
+
+    @abstractmethod
+    def _initial_slots(self, num_slots: int) -> Tensor:
+        """z_0, (K, D)."""
 
     @abstractmethod
     def _view_errors(

@@ -1,0 +1,1 @@
+"""What every model is made of, ours or anyone's: a config, a state and a pure step."""

@@ -1,1 +1,0 @@
-"""The parts of `orsa-t`: the network of the paper."""

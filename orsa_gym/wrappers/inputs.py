@@ -1,6 +1,7 @@
 """Finding the images, poses and camera of anyone's environment."""
 
 import os
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str | No
         wanted = " and ".join(map(repr, keys.values()))
         raise OrsaError(f"Observations must be a Dict with {wanted}, not a {type(space).__name__}.")
     for argument, key in keys.items():
-        if key not in space.spaces:
+        if not isinstance(key, Hashable) or key not in space.spaces:
             raise OrsaError(f"Observations have no key {key!r}, only {list(space.spaces)}: set {argument}.")
     image = space[image_key]
     if image.dtype != np.uint8 or len(image.shape or ()) != 3 or (image.shape or ())[-1] != 3:

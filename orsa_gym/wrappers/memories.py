@@ -14,10 +14,12 @@ from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera
 from orsa_gym.models.base import Memory, SlotModel
 from orsa_gym.models.devices import upload
-from orsa_gym.wrappers.process import check_reachable, torch_threads
+from orsa_gym.wrappers.process import check_reachable, return_free_pages, torch_threads
 from orsa_gym.wrappers.reloading import ModelWatcher, Version
 
 Mask, Rows = NDArray[np.bool_], NDArray[np.int64]
+
+_FRAMES_PER_TRIM = 6400  # seconds of work on a CPU, against the 5 ms that a trim takes
 
 
 class Shots(NamedTuple):
@@ -76,7 +78,7 @@ class Memories:
         watcher: ModelWatcher | None,
     ) -> None:
         self._first, self._camera, self._remembers = model, camera, remembers
-        self._num_threads, self._watcher = num_threads, watcher
+        self._num_threads, self._watcher, self._untrimmed = num_threads, watcher, 0
         with torch_threads(), _frozen(model):
             memory = Memory.cat(
                 [model.initial_memory(count, num_slots)]
@@ -105,6 +107,10 @@ class Memories:
             else:
                 memory, readout = self._fold_in_both(before.older, behind, shots, rows, forget)
             self.recall = _updated(before, rows[:keep], memory.select(slice(keep)), readout[:keep], behind[:keep])
+        self._untrimmed += len(rows)
+        if self._untrimmed >= _FRAMES_PER_TRIM and memory.slots.is_cpu:
+            self._untrimmed = 0
+            return_free_pages()
         return readout
 
     def _fold_in(self, model: SlotModel, shots: Shots, rows: Rows, forget: Mask) -> tuple[Memory, NDArray[np.float32]]:

@@ -1,7 +1,9 @@
 """Running torch in the caller's process, which may share its cores with other jobs or be a forked worker."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +12,7 @@ import torch
 from orsa_gym._errors import OrsaError
 
 _IMPORTED_BY = os.getpid()
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 @contextmanager
@@ -26,6 +29,12 @@ def torch_threads(count: int = 1) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def return_free_pages() -> None:
+    """Large temporaries land in ever new parts of glibc's heap, which keeps each page that was once touched."""
+    if _GLIBC is not None:
+        _GLIBC.malloc_trim(ctypes.c_size_t(0))
 
 
 def cuda_is_lost() -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import signal
 import subprocess
@@ -189,3 +190,10 @@ def test_a_gap_among_unlisted_shards_is_named(tmp_path):
         copy = shutil.copytree(tmp_path / "data", tmp_path / "copy", ignore=shutil.ignore_patterns("shard-00001*"))
     with pytest.raises(OrsaError, match="shard-00001"):
         load_dataset(copy)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/datasets.md").read_text(), re.DOTALL)), {})
+    assert load_dataset("data/mine").has_depths
+    assert len(load_dataset("data/growing")) == 2

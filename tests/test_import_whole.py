@@ -304,6 +304,25 @@ def test_a_resume_from_a_source_that_has_changed_is_refused(source, tmp_path):
         orsa_gym.import_dataset(source, tmp_path / "out", resume=True, progress=False)
 
 
+def test_an_import_begun_with_one_plain_camera_is_resumed_with_it(source, tmp_path):
+    """As release 0.1.0 left it: no intrinsics, and no depth_scale among its settings."""
+    for scene in "ab":
+        write_frames(source / scene, [{}], cx=8.5)
+    settings = {
+        "source": "source",
+        "layout": "nerf",
+        "axes": "opengl",
+        "up": "z",
+        "image_key": "image",
+        "pose_key": "pose",
+    }
+    with orsa_gym.DatasetWriter(tmp_path / "out", orsa_gym.Camera(43.6), made_with=settings) as writer:
+        writer.add_episode(pictures(0)[:1], poses=[POSE], source_index=[0])
+    with pytest.warns(UserWarning, match="intrinsics were left out"):
+        data = orsa_gym.import_dataset(source, tmp_path / "out", resume=True, progress=False)
+    assert [episode.source_index[0] for episode in data] == [0, 1]
+
+
 @pytest.mark.parametrize("option", [{"fovy": 50}, {"up": "y"}, {"depth_scale": 2}, {"image_key": "rgb"}])
 def test_an_option_that_had_no_effect_is_named(source, option):
     save(source / "0.png", pictures(0)[0])

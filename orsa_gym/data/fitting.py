@@ -15,7 +15,6 @@ from orsa_gym.data.arrays import known_depths
 from orsa_gym.data.dataset import Dataset
 from orsa_gym.data.layouts.base import Frame, Layout, Lens, Options, Scene, focal_share
 from orsa_gym.data.layouts.files import check_size
-from orsa_gym.data.resampling import PLANES, resample
 
 _MOST_RATIO = 1.25  # between sizes, and between scenes' focal lengths, that count as a little uneven
 _SAME_LENS = 1e-5
@@ -126,7 +125,7 @@ class Fitter:
         return lens._replace(fx=lens.fx * fy / lens.fy, fy=fy)
 
     def _fit_lenses(self, arrays: dict[str, Any], lenses: NDArray[np.float64]) -> dict[str, Any]:
-        """Frames keep their own intrinsics. Where the dataset has no such array, they are resampled to its camera."""
+        """Each frame's own intrinsics, if the dataset has that array."""
         _, height, width, _ = arrays["images"].shape
         sides, first = np.array([width, height, width, height]), self._names is None
         if first:
@@ -140,20 +139,15 @@ class Fitter:
                 f"It sees {angle:.1f}°, and the first scene {self.camera.fovy_degrees:.1f}°: import it apart."
             )
         differ = not np.allclose(lenses, wanted, rtol=0, atol=_SAME_LENS)
-        if differ:
+        later_ones_may = self._reader.has_lenses and len(self._reader.places) > 1
+        kept = (differ or later_ones_may) if self._names is None else "intrinsics" in self._names
+        if differ and kept:
             self._notes.add(
                 f"The frames' lenses differ: models see all through one of {self.camera.fovy_degrees:.1f}°."
             )
-        later_ones_may = self._reader.has_lenses and len(self._reader.places) > 1
-        if (differ or later_ones_may) if self._names is None else "intrinsics" in self._names:
-            return {"intrinsics": (lenses * sides).astype(np.float32)}
-        return {
-            name: np.stack(
-                [resample(name, frame, own, wanted) for frame, own in zip(arrays[name], lenses, strict=True)]
-            )
-            for name in PLANES
-            if differ and name in arrays
-        }
+        elif differ:
+            self._notes.add("The frames' own intrinsics were left out, since the dataset was begun without any.")
+        return {"intrinsics": (lenses * sides).astype(np.float32)} if kept else {}
 
     def _common_camera(self, lenses: NDArray[np.float64], width: int, height: int) -> Camera:
         """The widest that sees nothing outside any of the frames."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,7 +77,7 @@ def open_shard(path: Path, layout: Layout, offsets: list[int] | None) -> Shard:
 def check_offsets(offsets: list[int], layout: Layout) -> None:
     if offsets[0] != 0 or min(np.diff(offsets)) < 1:
         raise ValueError("episode offsets must rise from 0")
-    check_episode_size(max(np.diff(offsets)), layout)
+    check_episode_size(max(end - start for start, end in pairwise(offsets)), layout)
 
 
 def check_episode_size(frames: int, layout: Layout) -> None:

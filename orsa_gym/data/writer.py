@@ -4,7 +4,6 @@ import json
 import time
 import warnings
 from contextlib import ExitStack
-from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -47,7 +46,7 @@ class DatasetWriter:
         save_seconds: float | None = None,
     ) -> None:
         self._save_seconds = SECONDS_PER_SAVE if save_seconds is None else save_seconds
-        if not (isinstance(self._save_seconds, Real) and self._save_seconds >= 0):
+        if not (isinstance(self._save_seconds, int | float | np.number) and self._save_seconds >= 0):
             raise OrsaError(f"save_seconds must be a number of at least 0, not {save_seconds!r}.")
         self._folder, self._saved_at = Path(folder).absolute(), time.monotonic()
         self._manifest: dict[str, Any] = {

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -36,7 +35,9 @@ class Options:
     def __post_init__(self) -> None:
         check_integer("height", 8 if self.height is None else self.height, 8, MAX_STORED_SIDE)
         Camera(60 if self.fovy is None else self.fovy, self.axes, self.up)
-        if not (self.depth_scale is None or (isinstance(self.depth_scale, Real) and 0 < self.depth_scale < math.inf)):
+        if not (
+            self.depth_scale is None or (isinstance(self.depth_scale, int | float) and 0 < self.depth_scale < math.inf)
+        ):
             raise OrsaError(f"depth_scale must be a positive number, such as 0.001, not {self.depth_scale!r}.")
 
 
@@ -104,7 +105,7 @@ class Layout(ABC):
     Attributes:
         axes: The camera's, unless the user names others.
         builds_poses: Whether the reader makes the poses itself, with OpenGL axes and z up.
-        has_lenses: Whether the source states its lenses, so that they may differ from scene to scene.
+        has_lenses: Whether lenses may differ from scene to scene, so that frames need their own intrinsics.
         has_depths: Whether some scene has depth, so that the scenes before it need the array too.
         places: For each scene, the file or folder to name when it cannot be read.
     """

@@ -69,7 +69,7 @@ class Clevr(_Generated):
             (
                 image,
                 pictures.read_picture(image, self.notes),
-                mask and files.load_arrays(mask, self.options.allow_pickle),
+                files.load_arrays(mask, self.options.allow_pickle) if mask else None,
             )
             for image, mask in found.values()
         )

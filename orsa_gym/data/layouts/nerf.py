@@ -33,7 +33,7 @@ class Nerf(ViewsLayout):
         names = [f"transforms_{options.split}.json", "transforms.json"]
         if not options.split:
             names = ["transforms.json", "transforms_train.json"]
-        scenes = {}
+        scenes: dict[Path, Path] = {}
         for below in ("*/", ""):
             found = {path.parent: path for name in names[::-1] for path in files.in_order(source.glob(below + name))}
             scenes = found or scenes

@@ -20,6 +20,7 @@ class Uorf(Folders):
     """One folder may hold many scenes, told apart by the `sc0012` in their names."""
 
     axes = "opencv"
+    has_lenses = True
     upright = False
 
     @staticmethod

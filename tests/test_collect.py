@@ -139,6 +139,16 @@ def test_a_resume_refuses_a_room_that_has_changed(tmp_path, room, lines, options
     assert len(collect(room('view = "partial"'), tmp_path / "data", resume=True)) == 3
 
 
+def test_a_resume_refuses_a_wrapper_with_other_arguments(tmp_path):
+    def run(highest, episodes):
+        env = gym.wrappers.ClipReward(gym.make(PARTIAL, max_episode_steps=2), -1, highest)
+        return collect(env, tmp_path, policy="random", episodes=episodes, resume=True)
+
+    assert (len(run(1, 1)), len(run(1, 2))) == (1, 2)
+    with pytest.raises(OrsaError, match="max_reward in wrapper 1"):
+        run(0, 3)
+
+
 def test_a_dataset_without_a_fingerprint_is_resumed(tmp_path):
     manifest = collect(PARTIAL, tmp_path, episodes=1).folder / "manifest.json"
     entries = json.loads(manifest.read_text())

@@ -1,6 +1,7 @@
 """`collect`: log an environment's trajectories as a dataset."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -99,9 +100,17 @@ def collect(
 
 
 def _fingerprint(env: gym.Env[Any, Any]) -> dict[str, Any]:
-    if env.spec is None:
+    if (spec := env.spec) is None:
         return {"class": type(env.unwrapped).__qualname__}
-    return env_fingerprint(env.spec) | {"wrappers": [wrapper.name for wrapper in env.spec.additional_wrappers]}
+    entries = env_fingerprint(spec)
+    for number, wrapper in enumerate(spec.additional_wrappers, 1):
+        made_as = replace(spec, entry_point=wrapper.entry_point, kwargs=wrapper.kwargs or {}, max_episode_steps=None)
+        entries |= {
+            f"{name} in wrapper {number}": value
+            for name, value in env_fingerprint(made_as).items()
+            if value is not None
+        }
+    return entries
 
 
 def _fingerprint_entry(now: dict[str, Any], out: Path, resume: bool) -> dict[str, Any]:

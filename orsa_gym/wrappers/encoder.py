@@ -1,6 +1,7 @@
 """The one batched slot encoder behind all three wrappers: from their options and observations to slots."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike
 from orsa_gym.camera import Camera, as_camera, camera_entries
-from orsa_gym.models.base import SlotModel
 from orsa_gym.models.devices import Device
+from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import ModelSource, model_hash, obtain_model, shipped_models
 from orsa_gym.spec import SlotSpace
-from orsa_gym.wrappers.inputs import check_view_keys
+from orsa_gym.wrappers.inputs import check_depth_key, check_view_keys
 from orsa_gym.wrappers.memories import Mask, Memories, Recall, Shots
 from orsa_gym.wrappers.process import check_reachable, cuda_is_lost, torch_threads
 from orsa_gym.wrappers.reloading import ModelWatcher
@@ -33,12 +34,14 @@ class SlotOptions(TypedDict, total=False):
     device: Device
     image_key: str
     pose_key: str
+    depth_key: str | None
     camera: Camera | None
     num_slots: int | None
     keep_image: bool
     memory: bool
     reload_model: bool | PathLike
     num_threads: int
+    trust_code: bool
 
 
 class SlotEncoder:
@@ -54,26 +57,36 @@ class SlotEncoder:
         device: Device = "auto",
         image_key: str = "image",
         pose_key: str = "pose",
+        depth_key: str | None = None,
         camera: Camera | None = None,
         num_slots: int | None = None,
         keep_image: bool = False,
         memory: bool = True,
         reload_model: bool | PathLike = False,
         num_threads: int = 1,
+        trust_code: bool = False,
     ) -> None:
         check_choice("value for keep_image", keep_image, (False, True))
         check_choice("value for memory", memory, (False, True))
+        check_choice("value for trust_code", trust_code, (False, True))
         check_integer("num_threads", num_threads, 1, _MOST_THREADS)
         watched = _watched_folder(model, reload_model)
         with torch_threads():
-            model = _obtain(model, device)
-            self._watcher = None if watched is None else ModelWatcher(watched, model)
+            model = _obtain(model, device, trust_code)
+            self._watcher = None if watched is None else ModelWatcher(watched, model, trust_code)
         space = check_view_keys(space, image_key, pose_key if model.needs_poses else None)
+        if depth_key is not None:
+            check_depth_key(space, depth_key, image_key)
+            if not model.reads_depths:
+                warnings.warn(
+                    f"{model.config.preset} reads no depths, so {depth_key!r} will not change its slots.", stacklevel=3
+                )
         if taken := sorted({"slots", "presence"} & space.spaces.keys()):
             raise OrsaError(f"Observations already have {taken[0]!r}: wrap an environment only once.")
         self.camera = as_camera(camera) or env_camera or model.camera
         self.image_key, self.pose_key, self.keep_image, self.remembers = image_key, pose_key, keep_image, memory
-        self._keys = image_key, pose_key if model.needs_poses else None
+        self.depth_key = depth_key
+        self._keys = image_key, pose_key if model.needs_poses else None, depth_key
         self._shapes = {key: space[key].shape for key in self._keys if key is not None}
         self._rows = np.arange(count)
         self._memories = Memories(
@@ -108,7 +121,7 @@ class SlotEncoder:
             "num_slots": self.num_slots,
             "keep_image": self.keep_image,
             "memory": self.remembers,
-        }
+        } | ({} if self.depth_key is None else {"depth_key": self.depth_key})
 
     @cached_property
     def state_settings(self) -> dict[str, Any]:
@@ -178,19 +191,20 @@ class SlotEncoder:
         return Shots(*(arrays[key] for key in self._keys))
 
     def _passed(self, entries: Mapping[str, Any]) -> Observation:
-        return {key: value for key, value in entries.items() if self.keep_image or key != self.image_key}
+        dropped = () if self.keep_image else (self.image_key, self.depth_key)
+        return {key: value for key, value in entries.items() if key not in dropped}
 
     def _joined(self, entries: Mapping[str, Any], readout: NDArray[np.float32]) -> Observation:
         return self._passed(entries) | {"presence": readout[..., -1].copy(), "slots": readout[..., :-1].copy()}
 
 
-def _obtain(source: ModelSource, device: Device) -> SlotModel:
+def _obtain(source: ModelSource, device: Device, trust_code: bool) -> SlotModel:
     check_reachable(device)
     if isinstance(source, SlotModel):
         check_reachable(source.device)
     elif device == "auto" and cuda_is_lost():
         device = "cpu"
-    return obtain_model(source, device)
+    return obtain_model(source, device, trust_code)
 
 
 def _watched_folder(model: ModelSource, reload_model: bool | PathLike) -> Path | None:

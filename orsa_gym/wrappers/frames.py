@@ -12,8 +12,10 @@ from orsa_gym.wrappers.inputs import check_view_keys
 
 Arrays = dict[str, NDArray[Any]]
 
-_STORED_AS_IS = ("scene_seed", "target", "object_present", "object_positions", "object_colors", "object_shapes")
-_FROM_INFO = {"segmentation": "masks"} | {key: key for key in (*_STORED_AS_IS, "arrangement")}
+_OF_OBJECTS = ("object_present", "object_positions", "object_radii", "object_colors", "object_shapes")
+_FROM_INFO = {"segmentation": "masks"} | {
+    key: key for key in ("scene_seed", "target", *_OF_OBJECTS, "robot_mask", "arrangement")
+}
 _FROM_OBSERVATION = ("agent", "goal")
 
 

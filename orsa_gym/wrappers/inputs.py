@@ -12,22 +12,34 @@ from gymnasium.wrappers import Autoreset
 from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera, camera_entries, is_pose_shape
 
+_ADD_A_CAMERA = "For a MuJoCo env without images, add a camera with MujocoCameraObservation."
+
 
 def check_view_keys(space: spaces.Space[Any], image_key: str, pose_key: str | None) -> spaces.Dict:
     """Refuse an observation space that lacks a uint8 RGB image or, if a key is given for one, a pose."""
     keys = {"image_key": image_key} | ({} if pose_key is None else {"pose_key": pose_key})
     if not isinstance(space, spaces.Dict):
         wanted = " and ".join(map(repr, keys.values()))
-        raise OrsaError(f"Observations must be a Dict with {wanted}, not a {type(space).__name__}.")
+        raise OrsaError(f"Observations must be a Dict with {wanted}, not a {type(space).__name__}. {_ADD_A_CAMERA}")
     for argument, key in keys.items():
         if not isinstance(key, Hashable) or key not in space.spaces:
-            raise OrsaError(f"Observations have no key {key!r}, only {list(space.spaces)}: set {argument}.")
+            has_images = any(len(part.shape or ()) == 3 for part in space.values())
+            cure = f"set {argument}." if has_images else f"set {argument}. {_ADD_A_CAMERA}"
+            raise OrsaError(f"Observations have no key {key!r}, only {list(space.spaces)}: {cure}")
     image = space[image_key]
     if image.dtype != np.uint8 or len(image.shape or ()) != 3 or (image.shape or ())[-1] != 3:
         raise OrsaError(f"{image_key!r} must be uint8 of shape (H, W, 3), not {image.dtype} of shape {image.shape}.")
     if pose_key is not None and not is_pose_shape(shape := space[pose_key].shape):
         raise OrsaError(f"{pose_key!r} must be 7 numbers, or a 3x4 or 4x4 matrix, not of shape {shape}.")
     return space
+
+
+def check_depth_key(space: spaces.Dict, depth_key: str, image_key: str) -> None:
+    if not isinstance(depth_key, Hashable) or depth_key not in space.spaces:
+        raise OrsaError(f"Observations have no key {depth_key!r}, only {list(space.spaces)}: set depth_key.")
+    size, shape = (space[image_key].shape or ())[:2], space[depth_key].shape
+    if shape not in (size, (*size, 1)):
+        raise OrsaError(f"{depth_key!r} must have the image's height and width, {size}, not the shape {shape}.")
 
 
 def find_camera(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Camera | None:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.camera import Camera
-from orsa_gym.models.base import Memory, SlotModel
 from orsa_gym.models.devices import upload
+from orsa_gym.models.interface.model import SlotModel
+from orsa_gym.models.interface.tensors import Memory
 from orsa_gym.wrappers.process import check_reachable, return_free_pages, torch_threads
 from orsa_gym.wrappers.reloading import ModelWatcher, Version
 
@@ -27,6 +28,7 @@ class Shots(NamedTuple):
 
     images: NDArray[Any]
     poses: NDArray[Any] | None
+    depths: NDArray[Any] | None
 
     def select(self, rows: Rows | slice) -> "Shots":
         return Shots(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
@@ -80,9 +82,7 @@ class Memories:
         self._first, self._camera, self._remembers = model, camera, remembers
         self._num_threads, self._watcher, self._untrimmed = num_threads, watcher, 0
         with torch_threads(), _frozen(model):
-            memory = Memory.cat(
-                [model.initial_memory(count, num_slots)]
-            )  # a copy, since it may be a view of the weights
+            memory = model.initial_memory(count, num_slots).clone()  # it may be a view of the weights
         readout = np.zeros(np.add(memory.slots.shape, (0, 0, 1)), np.float32)
         self.recall = Recall(memory, readout, np.ones(count, bool), np.zeros(count, bool))
 
@@ -115,10 +115,8 @@ class Memories:
 
     def _fold_in(self, model: SlotModel, shots: Shots, rows: Rows, forget: Mask) -> tuple[Memory, NDArray[np.float32]]:
         with _frozen(model):
-            memory = _select(self.recall.memory, rows)
-            memory = model.observe(
-                shots.images, shots.poses, memory, forget if forget.any() else None, camera=self._camera
-            )
+            memory, reset = _select(self.recall.memory, rows), forget if forget.any() else None
+            memory = model.observe(shots.images, shots.poses, memory, reset, camera=self._camera, depths=shots.depths)
             # The one place where the host waits for the device.
             readout = torch.cat([memory.slots, model.presence(memory.slots)[..., None]], -1).float().cpu().numpy()
         if not (finite := np.isfinite(readout).all((1, 2))).all():
@@ -155,7 +153,7 @@ class Memories:
         self._fold_in(self.model, shot, row, start)  # a bad frame is not the new model's fault
         try:
             Memory.cat([self.recall.memory, self._fold_in(model, shot, row, start)[0]])
-        except (OrsaError, RuntimeError) as error:
+        except Exception as error:  # anyone's model may fail in any way
             return f"it fails on this memory and frame ({error})"
         return None
 
@@ -166,8 +164,8 @@ def _updated(before: Recall, rows: Rows, memory: Memory, readout: NDArray[np.flo
         new[rows] = values
         return new
 
-    if len(rows) < (count := len(before.starting)):
-        memory = _select(Memory.cat([before.memory, memory]), put(np.arange(count), count + np.arange(len(rows))))
+    if len(rows) < len(before.starting):
+        memory = before.memory.put(upload(rows, memory.slots.device), memory)
     behind = put(before.behind, behind)
     return replace(
         before,

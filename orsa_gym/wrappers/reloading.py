@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import torch
 
-from orsa_gym._errors import OrsaError
 from orsa_gym._files import index_path
-from orsa_gym.models.base import SlotModel
+from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import load_model, model_hash
 
 _Stamp = frozenset[tuple[str, int, int, int]]
@@ -24,9 +23,9 @@ class Version(NamedTuple):
 class ModelWatcher:
     """Knows the newest usable model of a folder. It reads the folder only when the model's files have changed."""
 
-    def __init__(self, folder: Path, first: SlotModel) -> None:
+    def __init__(self, folder: Path, first: SlotModel, trust_code: bool) -> None:
         self.folder, self._newest = folder.absolute(), Version(first, model_hash(first))
-        self.first_hash = self._newest.hash
+        self.first_hash, self._trust_code = self._newest.hash, trust_code
         self._read: _Stamp | None = None
         self._failure: str | None = None
 
@@ -55,9 +54,9 @@ class ModelWatcher:
             return f"There is no model in {self.folder}."
         present = self._newest.model
         try:
-            model = load_model(self.folder, present.device)
-        except (OrsaError, OSError) as error:
-            return str(error)
+            model = load_model(self.folder, present.device, trust_code=self._trust_code)
+        except Exception as error:  # a model's own class may fail in any way
+            return f"The newer ones cannot be loaded: {error}"
         if (fingerprint := model_hash(model)) == self._newest.hash:
             return None
         if failure := _difference(present, model) or rehearse(model):

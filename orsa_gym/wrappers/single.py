@@ -15,16 +15,20 @@ class SlotObservation(Slotted, gym.Wrapper[Observation, Any, Observation, Any], 
     """Replaces the image with `slots` and `presence`: a frozen model's memory of the episode so far.
 
     Args:
+        env: Its observations are a `Dict` with a uint8 image (H, W, 3) and, for most models, a pose.
         model: A shipped name, a folder, or a loaded model, which is shared and left as it is.
         device: "auto" (CUDA when there is one, or wherever a loaded model is), "cpu", "cuda" and so on.
-        image_key, pose_key: Where the observation keeps them. Other keys pass through.
+        image_key: The observation's key for the image. Keys that the model does not read pass through.
+        pose_key: The observation's key for the pose, which also passes through.
+        depth_key: The observation's key for a depth image (H, W), for a model that reads depths.
         camera: By default the environment's `camera` attribute, or failing that the model's.
         num_slots: By default the number that the model was trained with.
-        keep_image: Leave the image in the observation.
+        keep_image: Leave the image, and any depth image, in the observation.
         memory: False clears the memory at every step.
         reload_model: Take up newer weights between episodes: True for those of the folder that `model` names, or
             another folder to watch. An episode keeps the weights that it began with.
         num_threads: Torch's threads while the model runs, 1 by default. More help only on otherwise idle cores.
+        trust_code: Allow a model whose class is in Python code inside its own folder.
     """
 
     def __init__(self, env: gym.Env[Any, Any], model: ModelSource = None, **options: Unpack[SlotOptions]) -> None:

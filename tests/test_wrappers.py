@@ -31,8 +31,7 @@ class Reference:
         # Sums round differently in a batch. The shipped model's fits magnify that, and it must not add up over steps.
         tolerance = 5e-3 if self.model.has_positions else 1e-5
         assert np.abs(observation["slots"] - self.memory.slots[0].numpy()).mean() < tolerance
-        self.memory = self.memory._replace(slots=torch.tensor(observation["slots"][None]))
-        assert observation["presence"] == pytest.approx(self.model.presence(self.memory.slots)[0].numpy(), abs=1e-5)
+        assert observation["presence"] == pytest.approx(self.model.presence(observation["slots"]).numpy(), abs=1e-5)
 
 
 def row(observations, index):

@@ -42,7 +42,7 @@ def image_shape(size: Size) -> tuple[int, int]:
 
 
 class CameraAdapter(ExtendedObservation, ABC):
-    """For each frame `_view` is called first, and then `_depth` and `_truth` if they are wanted."""
+    """For each frame `_view` is called first, then `_depth` if it is wanted, and then `_truth`."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class CameraAdapter(ExtendedObservation, ABC):
         max_objects: int,
     ) -> None:
         check_integer("max_objects", max_objects, 1, MAX_LABEL)
-        added = {"image": spaces.Box(0, 255, (*shape, 3), np.uint8), "pose": POSES}
+        added: dict[str, Any] = {"image": spaces.Box(0, 255, (*shape, 3), np.uint8), "pose": POSES}
         if depth:
             added["depth"] = spaces.Box(0, np.inf, shape, np.float32)
         super().__init__(env, key, camera, **added)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
@@ -23,9 +24,9 @@ class DmEnv(gym.Env[Any, Any]):
     any other is truncated.
 
     Args:
-        task: A function that makes the task, and takes `random`, `random_state` or `seed`. It is called again for each
-            seeded reset, which is the only way to seed some tasks. A task that is already made works too, and then
-            seeds only reseed its generator.
+        task: A function that makes the task and takes `random`, `random_state` or `seed`, itself or as
+            "module:function". It is called again for each seeded reset, which is the only way to seed some tasks.
+            A task that is already made works too, and then a seed only reseeds its generator.
         arguments: Passed to that function.
 
     Attributes:
@@ -33,6 +34,11 @@ class DmEnv(gym.Env[Any, Any]):
     """
 
     def __init__(self, task: Any, **arguments: Any) -> None:
+        if isinstance(task, str):
+            try:
+                task = resolve_name(task)
+            except (ImportError, AttributeError, ValueError) as error:
+                raise OrsaError(f"Unknown task {task!r}: {error}. Name a function as 'module:function'.") from error
         if not callable(task) and arguments:
             raise OrsaError(f"{next(iter(arguments))} is for a function that makes a task, and this task is made.")
         self._make: Callable[..., Any] | None = task if callable(task) else None

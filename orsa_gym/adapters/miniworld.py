@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +15,7 @@ from orsa_gym._opengl import check_not_forked
 from orsa_gym.adapters.base import CameraAdapter, Size, Truth, View, image_shape
 from orsa_gym.camera import Camera, look_at
 
-_SAMPLES = 8  # as in Miniworld's own observations
+_SAMPLES = 4  # the most that software OpenGL has
 _SKY_DEPTH = 99.0  # its far plane is at 100
 
 
@@ -50,7 +50,7 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
             raise OrsaError("This is no Miniworld environment: use MujocoCameraObservation or PoseObservation.")
         from miniworld.opengl import FrameBuffer
 
-        self._world: Any = env.unwrapped
+        self._world = cast(Any, env.unwrapped)
         self._fovy = self._world.params.sample(None, "cam_fov_y")
         height, width = image_shape(size)
         super().__init__(

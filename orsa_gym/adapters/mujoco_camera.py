@@ -19,7 +19,6 @@ from orsa_gym.adapters.mujoco_objects import ROBOT, SceneObjects, check_patterns
 from orsa_gym.camera import Camera, as_poses
 
 _LEAST_OPACITY = 0.5  # depth and masks look through anything clearer
-_AT_FAR_PLANE = 0.999
 
 
 class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs):
@@ -83,6 +82,13 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs):
         self._steps += 1
         return super().step(action)
 
+    def get_own_state(self) -> int:
+        """For `orsa_gym.get_state`: how far a free camera has orbited."""
+        return self._steps
+
+    def set_own_state(self, state: int) -> None:
+        self._steps = state
+
     def close(self) -> None:
         self._close_renderers()
         super().close()
@@ -122,20 +128,19 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs):
 
     def _depth(self) -> NDArray[np.float32]:
         def draw(renderer: mujoco.Renderer) -> NDArray[np.float32]:
-            self._update_solid_scene(renderer)
+            self._update_scene(renderer)
+            for geom in renderer.scene.geoms[: renderer.scene.ngeom]:
+                if geom.rgba[3] < _LEAST_OPACITY:
+                    geom.type = mujoco.mjtGeom.mjGEOM_NONE
+            renderer.enable_segmentation_rendering()
+            self._ids = renderer.render()
             renderer.enable_depth_rendering()
-            depth = renderer.render()
-            return np.where(depth < _AT_FAR_PLANE * renderer.scene.camera[0].frustum_far, depth, np.float32(0))
+            return np.where(self._ids[..., 1] < 0, np.float32(0), renderer.render())
 
         return self._geometry.run(draw)
 
     def _truth(self, depth: NDArray[np.float32]) -> Truth:
-        def draw(renderer: mujoco.Renderer) -> NDArray[np.int32]:
-            self._update_solid_scene(renderer)
-            renderer.enable_segmentation_rendering()
-            return renderer.render()
-
-        labels = self._objects.labels(self._geometry.run(draw))
+        labels = self._objects.labels(self._ids)
         spheres = self._objects.spheres(_model_and_data(self.env)[1])
         return Truth(labels.clip(0).astype(np.uint8), labels == ROBOT, spheres[:, 3] > 0, spheres[:, :3], spheres[:, 3])
 
@@ -154,17 +159,19 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs):
         finally:
             free_lens.fovy, free_lens.orthographic = callers
 
-    def _update_solid_scene(self, renderer: mujoco.Renderer) -> None:
-        self._update_scene(renderer)
-        for geom in renderer.scene.geoms[: renderer.scene.ngeom]:
-            if geom.rgba[3] < _LEAST_OPACITY:
-                geom.type = mujoco.mjtGeom.mjGEOM_NONE
-
     def _pose(self) -> NDArray[np.float32]:
         if isinstance(self._source, FreeCamera):
             return pose_after(self._source, self._steps)
         camera = _model_and_data(self.env)[1].camera(self._source)
         return as_poses(np.column_stack([camera.xmat.reshape(3, 3), camera.xpos]), ())
+
+
+def camera_names(env: gym.Env[Any, Any]) -> list[str]:
+    return _named_cameras(_model_and_data(env)[0])
+
+
+def _named_cameras(model: mujoco.MjModel) -> list[str]:
+    return [name for index in range(model.ncam) if (name := model.camera(index).name)]
 
 
 def _model_and_data(env: gym.Env[Any, Any]) -> tuple[mujoco.MjModel, mujoco.MjData]:
@@ -180,11 +187,10 @@ def _model_and_data(env: gym.Env[Any, Any]) -> tuple[mujoco.MjModel, mujoco.MjDa
 def _lens(model: mujoco.MjModel, source: str | FreeCamera, shape: tuple[int, int], floor: float | None) -> Camera:
     if isinstance(source, FreeCamera):
         return Camera(source.fovy_degrees, floor=floor)
-    names = [model.camera(index).name for index in range(model.ncam)]
-    if not any(names):
+    if not (names := _named_cameras(model)):
         raise OrsaError(f"Unknown camera {source!r}: this model has none with a name, so place a FreeCamera.")
-    check_choice("camera", source, [name for name in names if name])
-    index, (height, width) = names.index(source), shape
+    check_choice("camera", source, names)
+    index, (height, width) = model.camera(source).id, shape
     if model.cam_projection[index] != int(mujoco.mjtProjection.mjPROJ_PERSPECTIVE):
         raise OrsaError(f"The camera {source!r} is orthographic, and models need perspective: use a FreeCamera.")
     sensor = model.cam_sensorsize[index].astype(float)

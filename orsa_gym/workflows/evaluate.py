@@ -16,6 +16,7 @@ from orsa_gym.metrics.hue_rule import segment_by_hue
 from orsa_gym.models.devices import Device
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.workflows.following import NEEDED_ARRAYS, follow, object_figures
+from orsa_gym.workflows.object_scores import object_scores
 from orsa_gym.workflows.predicting import plan_views, predict, spaced, still_frames
 from orsa_gym.workflows.sheet import Prediction, write_sheet
 
@@ -50,6 +51,10 @@ class Evaluation:
     probe_shape: float | None = None
     note: str | None = None
     floors: dict[str, float] = field(default_factory=dict, hash=False)  # each figure of masks, for a simple rule
+    object_iou: float | None = None
+    false_masks: float | None = None
+    located_in_radius: float | None = None
+    extra_slots: float | None = None
 
 
 def evaluate(
@@ -104,6 +109,8 @@ def evaluate(
     mean, mean_square = moments / len(episodes)
     figures: dict[str, Any] = _means(scores) | (object_figures(findings) if findings else {})
     figures |= {"mse_mean_image": float(np.mean(mean_square - mean**2)), "note": plan.note, "floors": _means(floors)}
+    if camera and {"masks", "object_radii"} <= set(dataset.names):
+        figures |= object_scores(loaded, dataset, camera, num_slots, depth=loaded.reads_depths and dataset.has_depths)
     return Evaluation(len(episodes), len(dataset) - len(episodes), **figures)
 
 

@@ -34,7 +34,7 @@ _FRAME_MILLISECONDS, _LAST_FRAME_MILLISECONDS = 400, 2000
 
 def show(
     model: ModelSource,
-    env_id: str,
+    env_id: str | gym.Env[Any, Any],
     out: PathLike,
     *,
     steps: int = 30,
@@ -47,10 +47,14 @@ def show(
     trust_code: bool = False,
     progress: bool = True,
 ) -> None:
-    """A room is explored, in a test scene. Another environment takes random actions, and has no view from above."""
+    """A room is explored, in a test scene. Another environment takes random actions, and has no view from above.
+
+    An environment that is given in place of an id is closed afterwards.
+    """
     check_integer("steps", steps, 1, _MOST_STEPS)
     check_picture_path(Path(out), ".gif")
-    (env_seed, policy_seed), in_a_room = spread_seeds(seed, 2), is_room(find_spec(env_id))
+    env_seed, policy_seed = spread_seeds(seed, 2)
+    in_a_room = not isinstance(env_id, gym.Env) and is_room(find_spec(env_id))
     loaded = obtain_model(model, device, trust_code)
     with prepare_env(env_id, None, varied, steps, default_split="test", image_size=loaded.config.image_size[0]) as env:
         check_view_keys(env.observation_space, image_key, pose_key if loaded.needs_poses else None)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import orsa_gym
+from orsa_gym.adapters.by_name import SimulatorSettings, adapted
 from orsa_gym.cli.output import print_figures
 from orsa_gym.cli.settings import AS_FLAGS
 from orsa_gym.training.settings import PretrainSettings
@@ -75,6 +76,7 @@ def show(
     env_id: str,
     /,
     *,
+    simulator: Annotated[SimulatorSettings, *AS_FLAGS],
     out: Path | None = None,
     steps: int = 30,
     policy: str | None = None,
@@ -89,7 +91,8 @@ def show(
 
     Args:
         model: A shipped name or a folder.
-        env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
+        env_id: A Gymnasium id, module:id for one that a module registers, a room's TOML file, or module:function for
+            a dm_env task.
         out: Where to write the GIF; by default runs/MODEL-in-ENV.gif.
         steps: The episode's time limit, up to 1,000.
         policy: As in collect, but the default in a room is explore, or views for a LORM.
@@ -104,7 +107,8 @@ def show(
 
     out = out or Path("runs", f"{Path(model).resolve().name}-in-{Path(env_id.rpartition(':')[2]).name}.gif")
     keys: dict[str, Any] = {"image_key": image_key, "pose_key": pose_key, "trust_code": trust_code}
-    show(model, env_id, out, steps=steps, policy=policy, seed=seed, varied=varied, device=device, **keys)
+    env = adapted(env_id, simulator, steps) or env_id
+    show(model, env, out, steps=steps, policy=policy, seed=seed, varied=varied, device=device, **keys)
     print(f"Watch it: {out}")
 
 

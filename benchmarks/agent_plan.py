@@ -18,6 +18,7 @@ class Learner(NamedTuple):
     rates: tuple[float, ...]
     rooms: tuple[str, ...] = ROOMS
     seeds: int = 1
+    traits: bool = True
 
 
 _SLOT_RATES, _PIXEL_RATES = (2.5e-3, 1e-3, 6e-3), (1e-3, 4e-4, 2.5e-3)
@@ -28,7 +29,7 @@ LEARNERS = {
     "state": Learner("True state", "ppo", "state", _SLOT_RATES),
     "cnn": Learner("Pixels, CNN", "ppo", "pixels", _PIXEL_RATES, ("Partial", "Recall")),
     "lstm": Learner("Pixels, CNN and LSTM", "ppo-lstm", "pixels", _PIXEL_RATES, ("Partial", "Recall")),
-    "plain": Learner("Slots, traits=False", "ppo-no-traits", "slots", _SLOT_RATES, ("Partial",), seeds=3),
+    "plain": Learner("Slots, traits=False", "ppo", "slots", _SLOT_RATES, ("Partial",), seeds=3, traits=False),
     "random": Learner("Random", "random", "state", _SLOT_RATES[:1]),
 }
 

@@ -10,7 +10,6 @@ import multiprocessing
 import os
 import re
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,17 +18,12 @@ import tyro
 
 from benchmarks.agent_plan import LEARNERS, STEPS, TUNED_ON, Record, best_rate
 from benchmarks.agent_report import draw_curves, print_tables
-from orsa_gym.sb3.recipes import RECIPES
 from orsa_gym.workflows.play import play
 from orsa_gym.workflows.train import train
 
 _EPISODES, _ROWS_A_POINT = 500, 4
 _TESTS: dict[str, dict[str, Any]] = {"success": {}}
 _SHIPPED_TESTS: dict[str, dict[str, Any]] = _TESTS | {"mujoco": {"renderer": "mujoco"}, "six": {"objects": 6}}
-
-# An ablation, which `train` does not offer.
-_NO_TRAITS = {"policy_kwargs": {"features_extractor_kwargs": {"traits": False}}}
-RECIPES["ppo-no-traits"] = replace(RECIPES["ppo"], settings=RECIPES["ppo"].settings | _NO_TRAITS)
 
 
 class Run(NamedTuple):
@@ -84,12 +78,17 @@ def _table(records: list[Record]) -> list[Run]:
 
 def _make(run: Run, folder: Path) -> Record:
     learner = LEARNERS[run.learner]
+    # Every room gets the pushing part, so that the table compares tasks on one network.
+    extractor = (
+        {} if learner.observation == "pixels" else {"pushing": True} | ({} if learner.traits else {"traits": False})
+    )
     train(
         f"OrsaRoom-{run.room}-v0",
         folder,
         algorithm=learner.algorithm,
         observation=learner.observation,
         learning_rate=run.rate,
+        policy_kwargs={"features_extractor_kwargs": extractor},
         steps=1 if learner.algorithm == "random" else STEPS,
         seed=run.seed,
         resume=True,

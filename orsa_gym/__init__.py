@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from orsa_gym.training.settings import PretrainSettings
     from orsa_gym.workflows.collect import collect
     from orsa_gym.workflows.evaluate import evaluate
+    from orsa_gym.workflows.play import play
+    from orsa_gym.workflows.train import train
+    from orsa_gym.workflows.train_settings import TrainSettings
     from orsa_gym.wrappers.cameras import PoseObservation
     from orsa_gym.wrappers.recorder import RecordEpisodes
     from orsa_gym.wrappers.single import SlotObservation
@@ -64,6 +67,7 @@ __all__ = [
     "SlotSpace",
     "SlotSpec",
     "Task",
+    "TrainSettings",
     "VectorSlotObservation",
     "Viewpoints",
     "Views",
@@ -75,10 +79,12 @@ __all__ = [
     "load_dataset",
     "load_model",
     "look_at",
+    "play",
     "pretrain",
     "register_env",
     "register_model",
     "set_state",
+    "train",
 ]
 
 _LAZY_MODULES = {
@@ -103,6 +109,7 @@ _LAZY_MODULES = {
     "PoseObservation": "wrappers.cameras",
     "RecordEpisodes": "wrappers.recorder",
     "SlotObservation": "wrappers.single",
+    "TrainSettings": "workflows.train_settings",
     "VectorSlotObservation": "wrappers.vector",
     "collect": "workflows.collect",
     "evaluate": "workflows.evaluate",

@@ -17,7 +17,7 @@ from orsa_gym._files import PathLike
 from orsa_gym.room.registry import ENTRY_POINTS, register_env
 from orsa_gym.room.settings import RoomSettings
 
-_NO_EFFECT = ("render_mode", "num_threads")
+_NO_EFFECT = ("render_mode", "num_threads", "default_autoreset_mode")
 _MODULES: dict[str, str] = {}  # for each id that came as "module:id": a Gymnasium spec forgets the module
 
 

@@ -18,7 +18,7 @@ Kind = Literal["dataset", "model", "agent"]
 
 DRAFT_SUFFIX = ".orsa-gym-draft"
 
-_FORMAT_VERSIONS: dict[Kind, int] = {"dataset": 2, "model": 2, "agent": 1}
+_FORMAT_VERSIONS: dict[Kind, int] = {"dataset": 2, "model": 2, "agent": 2}
 _INDEX_FILES: dict[Kind, str] = {"dataset": "manifest.json", "model": "config.json", "agent": "config.json"}
 
 

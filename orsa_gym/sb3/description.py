@@ -1,121 +1,151 @@
 """A policy's class, arguments and spaces as JSON and tensors, so that loading it unpickles nothing."""
 
-import json
+import copy
+import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.torch_layers import CombinedExtractor
-from torch import Tensor, nn
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_POLICY_LAYERS, MAX_POLICY_WIDTH
-from orsa_gym.sb3.extractor import SlotExtractor
-from orsa_gym.sb3.pixels import PixelExtractor
+from orsa_gym.sb3.arguments import with_class_names, with_objects
+from orsa_gym.sb3.layout import released_options
 from orsa_gym.sb3.policy import SlotPolicy
-from orsa_gym.sb3.recipes import find_class
-
-
-def _path(known: type) -> str:
-    return f"{known.__module__}:{known.__qualname__}"
-
+from orsa_gym.sb3.values import class_path, find_class, from_json, to_json
+from orsa_gym.spec import SlotSpace, spec_entries, spec_from_entries
 
 _POLICIES = {
-    "slot": _path(SlotPolicy),
-    "actor-critic": _path(PPO.policy_aliases["MultiInputPolicy"]),
-    "dqn": _path(DQN.policy_aliases["MultiInputPolicy"]),
-    "sac": _path(SAC.policy_aliases["MultiInputPolicy"]),
-    "td3": _path(TD3.policy_aliases["MultiInputPolicy"]),
+    "slot": class_path(SlotPolicy),
+    "actor-critic": class_path(PPO.policy_aliases["MultiInputPolicy"]),
+    "dqn": class_path(DQN.policy_aliases["MultiInputPolicy"]),
+    "sac": class_path(SAC.policy_aliases["MultiInputPolicy"]),
+    "td3": class_path(TD3.policy_aliases["MultiInputPolicy"]),
     "lstm": "sb3_contrib.common.recurrent.policies:RecurrentMultiInputActorCriticPolicy",
 }
-_EXTRACTORS = (SlotExtractor, PixelExtractor, CombinedExtractor)
-_ACTIVATIONS = (nn.ELU, nn.GELU, nn.LeakyReLU, nn.ReLU, nn.SiLU, nn.Tanh)
-_ARGUMENT_CLASSES = {known.__name__: _path(known) for known in (*_EXTRACTORS, *_ACTIVATIONS)}
-_CLASS_ARGUMENTS = ("features_extractor_class", "activation_fn")
+_TRAINING_ONLY = ("optimizer_class", "optimizer_kwargs")
 _COUNTS = ("n_critics", "n_lstm_layers")
 
 
 def describe_policy(algorithm: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    policy, arguments = algorithm.policy, dict(algorithm.policy_kwargs)
-    for training_only in ("optimizer_class", "optimizer_kwargs"):
-        arguments.pop(training_only, None)
+    """Refuses a policy that its description would not bring back."""
+    policy, path = algorithm.policy, class_path(type(algorithm.policy))
+    arguments = {name: value for name, value in algorithm.policy_kwargs.items() if name not in _TRAINING_ONLY}
     if getattr(policy, "use_sde", False):
         arguments["use_sde"] = True
-    classes = {key: _name_of(arguments[key], _ARGUMENT_CLASSES) for key in _CLASS_ARGUMENTS if key in arguments}
     tensors = {f"policy/{name}": tensor for name, tensor in policy.state_dict().items()}
-    assert isinstance(policy.observation_space, spaces.Dict)
     description = {
-        "class": _name_of(type(policy), _POLICIES),
-        "arguments": as_json(arguments | classes, "policy_kwargs"),
-        "observations": {
-            key: _describe_space(space, f"observations/{key}", tensors)
-            for key, space in policy.observation_space.items()
-        },
+        "class": next((name for name, known in _POLICIES.items() if known == path), path),
+        "arguments": to_json(with_class_names(arguments), "policy_kwargs"),
         "actions": _describe_space(policy.action_space, "actions", tensors),
     }
-    _check_sizes(description)
+    if isinstance(seen := policy.observation_space, spaces.Dict):
+        description["observations"] = {key: _describe_space(seen[key], f"observations/{key}", tensors) for key in seen}
+    else:
+        description["observation"] = _describe_space(seen, "observation", tensors)
+    _check_rebuilt(policy, description, tensors)
     return description, tensors
 
 
-def build_policy(description: dict[str, Any], tensors: dict[str, Tensor]) -> BasePolicy:
-    _check_sizes(description)
-    observations = {
-        key: _build_space(entry, f"observations/{key}", tensors) for key, entry in description["observations"].items()
-    }
-    arguments = description["arguments"]
-    classes = {key: find_class(_ARGUMENT_CLASSES[arguments[key]]) for key in _CLASS_ARGUMENTS if key in arguments}
+def build_policy(description: dict[str, Any], tensors: dict[str, Tensor], version: int = 2) -> BasePolicy:
+    check_sizes(description["arguments"])
+    if "observation" in description:
+        seen = _build_space(description["observation"], "observation", tensors)
+    else:  # as a list, since a Dict sorts a mapping, and SB3's own extractor joins the keys in their order
+        entries = description["observations"].items()
+        seen = spaces.Dict([(key, _build_space(entry, f"observations/{key}", tensors)) for key, entry in entries])
+    arguments, name = from_json(description["arguments"]), description["class"]
+    extractor = arguments.get("features_extractor_class", "SlotExtractor" if name == "slot" else None)
+    if version == 1 and extractor == "SlotExtractor":
+        stated = arguments.get("features_extractor_kwargs") or {}
+        stated = {key: value for key, value in stated.items() if value is not None}
+        arguments["features_extractor_kwargs"] = released_options(seen["slots"]) | stated  # type: ignore[index]
     actions = _build_space(description["actions"], "actions", tensors)
-    with torch.random.fork_rng(devices=[]):
-        policy: BasePolicy = find_class(_POLICIES[description["class"]])(
-            spaces.Dict(observations), actions, lambda _: 0, **arguments | classes
-        )
+    kind = find_class(_POLICIES.get(name, name), BasePolicy)
+    # Any warning was given when the policy was first made.
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+        policy: BasePolicy = kind(seen, actions, lambda _: 0, **with_objects(arguments))
     policy.load_state_dict({key.removeprefix("policy/"): tensors[key] for key in tensors if key.startswith("policy/")})
+    policy.set_training_mode(False)
     return policy
 
 
-def _check_sizes(value: Any, name: str = "policy") -> None:
+def check_sizes(value: Any, name: str = "policy_kwargs") -> None:
     """Any whole number may be a layer's width, and any list a number of layers."""
     if isinstance(value, dict):
         for key, part in value.items():
-            _check_sizes(part, key)
+            if key != "$array":
+                check_sizes(part, name if key.startswith("$") else key)
     elif isinstance(value, list):
         check_integer(f"The length of {name}", len(value), 0, MAX_POLICY_LAYERS)
         for part in value:
-            _check_sizes(part, name)
+            check_sizes(part, name)
     elif isinstance(value, int) and value > (limit := MAX_POLICY_LAYERS if name in _COUNTS else MAX_POLICY_WIDTH):
         raise OrsaError(f"{name} is {value}, and the limit is {limit}.")
 
 
-def as_json(value: Any, name: str) -> Any:
+def _check_rebuilt(policy: BasePolicy, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    cure = "Keep all that it needs in policy_kwargs, parameters and buffers, or use SB3's own save."
     try:
-        return json.loads(json.dumps(value))
-    except TypeError as error:
-        raise OrsaError(
-            f"Cannot store {name} without pickling ({error}): use SB3's own save for this agent."
-        ) from error
+        rebuilt = build_policy(description, tensors).to(policy.device)
+    except (TypeError, RuntimeError) as error:
+        raise OrsaError(f"This policy could not be loaded again ({' '.join(str(error).split())}). {cure}") from error
+    space = copy.deepcopy(policy.observation_space)
+    space.seed(0)
+    observation = space.sample()
+    before, after = (_outputs(each, observation) for each in (policy, rebuilt))
+    if before.shape != after.shape or not np.allclose(before, after, rtol=1e-4, atol=1e-5, equal_nan=True):
+        raise OrsaError(f"This policy would act differently when loaded again. {cure}")
 
 
-def _name_of(given: type, known: dict[str, str]) -> str:
-    for name, candidate in known.items():
-        if candidate == _path(given):
-            return name
-    raise OrsaError(f"Cannot store the class {given.__name__} without pickling: use SB3's own save for this agent.")
+@torch.no_grad()
+def _outputs(policy: BasePolicy, observation: Any) -> np.ndarray:
+    """The action, and the features behind it: two policies often agree on a discrete action by chance."""
+    features: list[Tensor] = []
+    extractors = [module for module in policy.modules() if isinstance(module, BaseFeaturesExtractor)]
+    hooks = [each.register_forward_hook(lambda _, __, output: features.append(output)) for each in extractors]
+    training = policy.training
+    try:
+        with torch.random.fork_rng(devices=[]):
+            action = policy.predict(observation, deterministic=True)[0]
+    finally:
+        policy.set_training_mode(training)
+        for hook in hooks:
+            hook.remove()
+    return np.concatenate([np.ravel(action), *(each.cpu().numpy().ravel() for each in features)])
 
 
 def _describe_space(space: spaces.Space[Any], name: str, tensors: dict[str, Tensor]) -> dict[str, Any]:
     if isinstance(space, spaces.Discrete):
-        return {"type": "discrete", "n": int(space.n)}
+        return {"type": "discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "multi-discrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "multi-binary", "n": np.asarray(space.n).tolist()}
     if not isinstance(space, spaces.Box):
         raise OrsaError(f"Cannot store a {type(space).__name__} space ({name}): use SB3's own save for this agent.")
     tensors[f"{name}/low"], tensors[f"{name}/high"] = torch.tensor(space.low), torch.tensor(space.high)
-    return {"type": "box"}
+    return {"type": "box"} | ({"spec": spec_entries(space.spec)} if isinstance(space, SlotSpace) else {})
 
 
 def _build_space(entry: dict[str, Any], name: str, tensors: dict[str, Tensor]) -> spaces.Space[Any]:
+    if entry["type"] != "box":
+        check_integer(f"The size of {name}", int(np.max(entry["n"])), 1, MAX_POLICY_WIDTH)
     if entry["type"] == "discrete":
-        return spaces.Discrete(entry["n"])
+        return spaces.Discrete(entry["n"], start=entry.get("start", 0))
+    if entry["type"] == "multi-discrete":
+        return spaces.MultiDiscrete(entry["n"], start=entry["start"])
+    if entry["type"] == "multi-binary":
+        return spaces.MultiBinary(entry["n"])
     low, high = tensors[f"{name}/low"].numpy(), tensors[f"{name}/high"].numpy()
-    return spaces.Box(low, high, dtype=low.dtype.type)
+    if "spec" not in entry:
+        return spaces.Box(low, high, dtype=low.dtype.type)
+    if entry["spec"]["size"] != low.shape[-1]:
+        raise ValueError(f"the spec of {name} has another size than its bounds")
+    return SlotSpace(spec_from_entries(entry["spec"]), len(low))

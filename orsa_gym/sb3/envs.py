@@ -1,6 +1,7 @@
 """Slots for a Stable-Baselines3 `VecEnv`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack, cast
@@ -76,13 +77,33 @@ class _SlotEnv(VecSlotObservation, _SpreadSeeds):
     pass
 
 
-def make_plain_env(spec: EnvSpec, n_envs: int, arguments: dict[str, Any], seed: int | None = None) -> VecEnv:
+@contextmanager
+def refusing_arguments(spec: EnvSpec) -> Iterator[None]:
+    """Name an argument that the environment does not take, or a package that it lacks."""
+    try:
+        yield
+    except (TypeError, ImportError, gym.error.Error) as error:
+        cause = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
+        raise OrsaError(f"Cannot make {spec.id}: {cause}.") from error
+
+
+def make_plain_env(
+    spec: EnvSpec,
+    n_envs: int,
+    arguments: dict[str, Any],
+    seed: int | None = None,
+    wrap: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] | None = None,
+) -> VecEnv:
     """The episodes that `make_slot_env` would give, with the environment's own observations."""
     check_integer("n_envs", n_envs, 1)
-    if is_room(spec):
-        envs = _SpreadSeeds(VecMonitor(NativeVecEnv(spec, n_envs, arguments)))
-    else:
-        envs = _SpreadSeeds(make_vec_env(partial(gym.make, spec), n_envs, env_kwargs=arguments))
+
+    def make() -> gym.Env[Any, Any]:
+        env = gym.make(spec, **arguments)
+        return wrap(env) if wrap else env
+
+    with refusing_arguments(spec):
+        native = is_room(spec) and wrap is None
+        envs = _SpreadSeeds(VecMonitor(NativeVecEnv(spec, n_envs, arguments)) if native else make_vec_env(make, n_envs))
     envs.seed(seed)
     return envs
 

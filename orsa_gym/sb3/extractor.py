@@ -2,8 +2,8 @@
 
 import math
 import warnings
+from typing import Any
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
@@ -11,37 +11,43 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym._errors import OrsaError
-from orsa_gym.models.geo.slots import POSITION, SMALLEST_SLOT, TRAITS
+from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym.models.layers import mlp
-from orsa_gym.sb3.lookup import HUES, GoalLookup, near_hues
+from orsa_gym.sb3.layout import SlotLayout
+from orsa_gym.sb3.lookup import CUE_SIZES, GoalLookup, slot_cues
+from orsa_gym.sb3.places import PASSAGE_SIZE, PLACE_SIZE, in_agents_axes, passage_to, seen_from
+from orsa_gym.spec import SlotSpec
 
 _HEADS = 2
-_PLACE_SIZE, _PASSAGE_SIZE = 8, 6
 _TYPICAL_COUNT = 4
 # A logit whose weight is exactly 0. A tiny weight would make denormal gradients, which are slow on Intel processors.
 _ABSENT = -1e3
-_LENGTH = 2.0  # metres that count as 1 in the network's inputs
 # With these PPO learns early to tell slots by their content, and is slow to lean on where in the room it stands.
 _CONTENT_GAIN, _MATCH_GAIN, _CONTEXT_GAIN = 2.0, 4.0, 0.2
-_FORM_GAIN, _CUE_GAIN, _DETAIL_GAIN = 0.5, 2.0, 0.1
-_CUES = HUES + 2
+_CUE_GAIN, _DETAIL_GAIN = 2.0, 0.1
 
 
 class SlotExtractor(BaseFeaturesExtractor):
     """Lets the slots attend to each other, then pools the one that matches `goal` and, apart from it, the rest.
 
-    The order and number of the slots do not matter, and a slot counts as much as its `presence`. Where slots have
-    positions and there is an `agent` (x, y, cosine and sine of the heading), places are seen from the agent, and so
-    is the matching slot's way to the origin. Other keys are appended as they are. Images are left out, and so is
-    `pose` when there is an `agent`.
+    The order and number of the slots do not matter, and a slot counts as much as its `presence`. Other keys are
+    appended as they are. Images are left out, and so is `pose` when there is an `agent` (x, y, cosine and sine of the
+    heading). Of stacked frames it reads the newest, and how each slot has changed since the earlier ones.
 
     Args:
-        width: The size of a slot's embedding.
-        positions: Whether slots start with a position. By default they do if the space bounds all numbers but three.
-        traits: Whether slots are a geo model's. The goal is then looked up by their hue and form, and their other
-            numbers count for less. By default they are if the space is such a model's.
+        observation_space: A `Dict` with `slots`.
+        width: The size of a slot's embedding, an even number.
+        positions: Whether to see the slots' places from the `agent`. By default it does if the spec has a `position`.
+            For slots without one, True says that their first three numbers are a position.
+        traits: Whether to look the goal up by the slots' hue and form, and let their other numbers count for less. By
+            default it does if the spec has a `chromaticity` or a `form`.
+        pushing: Whether, with positions, to see the matching slot against its line to `destination`.
+        destination: Where objects are to be pushed: x and y.
+        spec: What the slots' numbers mean. By default it is the space's own, which frame stacking drops.
     """
+
+    _gains: Tensor
+    _content: Tensor
 
     def __init__(
         self,
@@ -49,59 +55,67 @@ class SlotExtractor(BaseFeaturesExtractor):
         width: int = 32,
         positions: bool | None = None,
         traits: bool | None = None,
+        *,
+        pushing: bool = True,
+        destination: tuple[float, float] = (0.0, 0.0),
+        spec: SlotSpec | None = None,
     ) -> None:
-        keys = observation_space.spaces if isinstance(observation_space, spaces.Dict) else {}
-        slots = keys.get("slots")
-        if not isinstance(slots, spaces.Box) or len(slots.shape) != 2:
-            raise OrsaError(
-                "SlotExtractor needs 'slots' (K, D) in the observation: use make_slot_env or SlotObservation."
-            )
-        placed = bool(np.isinf(slots.high[:, :3]).all() and np.isfinite(slots.high[:, 3:]).all())
-        geo = placed and slots.shape[1] >= SMALLEST_SLOT
-        positions, traits = placed if positions is None else positions, geo if traits is None else traits
-        if traits and not geo:
-            raise OrsaError("traits needs the slots of a geo model, such as the shipped one: leave it out.")
-        has_agent = "agent" in keys and keys["agent"].shape == (4,)
+        layout = SlotLayout(observation_space, spec)
+        check_integer("width", width, _HEADS)
+        if width % _HEADS:
+            raise OrsaError(f"The extractor's width must be even, not {width}.")
+        keys, size, frames = observation_space.spaces, layout.spec.size, layout.frames
+        has_agent = "agent" in keys and keys["agent"].shape in ((4 * frames,), (frames, 4))
         left_out = {"slots", "presence", "pose" if has_agent else ""}
-        context = sorted(key for key in keys if key not in left_out and not is_image_space(keys[key]))
+        context = sorted(key for key in keys if key not in left_out and not _is_image(keys[key]))
         super().__init__(observation_space, 2 * width + 1 + sum(get_flattened_obs_dim(keys[key]) for key in context))
 
-        self._context_keys, self._from_agent, self._has_goal = context, positions and has_agent, "goal" in keys
-        content_size = slots.shape[1] - 3 * self._from_agent + _CUES * traits
+        parts = layout.parts(bool(positions), bool(traits))
+        self._layout, self._context_keys, self._has_goal = layout, context, "goal" in keys
+        self._position = parts.get("position") if has_agent and positions is not False else None
+        self._traits = {name: parts[name] for name in CUE_SIZES if name in parts and traits is not False}
+        self._destination = complex(*destination)
+        gains, content = torch.full((size,), _DETAIL_GAIN if self._traits else 1.0), torch.ones(size, dtype=torch.bool)
+        for part in (parts.get("position", slice(0)), *self._traits.values()):
+            gains[part] = 1
+        content[self._position or slice(0)] = False
+        self.register_buffer("_gains", gains, persistent=False)
+        self.register_buffer("_content", content.nonzero()[:, 0], persistent=False)
+
+        cue_size = sum(CUE_SIZES[name] for name in self._traits)
+        content_size = len(self._content) + cue_size
         self.embed, self.contrast = nn.Linear(content_size, width), nn.Linear(content_size + 1, width, bias=False)
         # No linear score picks out orange, which lies between red and yellow.
         self.bend = nn.Sequential(nn.LayerNorm(width), mlp(width, 2 * width, width))
         # A place means one thing for the slot that is sought, and another for the slots that are in the way.
-        self.place = mlp(_PLACE_SIZE, 2 * width, 2 * width) if self._from_agent else None
-        self.passage = mlp(_PASSAGE_SIZE, 2 * width, width, start_at_zero=True) if self._from_agent else None
+        self.place = mlp(PLACE_SIZE, 2 * width, 2 * width) if self._position else None
+        self.passage = mlp(PASSAGE_SIZE, 2 * width, width, start_at_zero=True) if self._position and pushing else None
         self.norm, self.query_key_value = nn.LayerNorm(width), nn.Linear(width, 3 * width)
         self.mix = mlp(width, width, start_at_zero=True)
-        goal_size = get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1
+        goal_size = get_flattened_obs_dim(keys["goal"]) // frames if self._has_goal else 1
         self.wanted = nn.Linear(goal_size, width + 1, bias=False)
-        self.lookup = GoalLookup(self.wanted, _CUES) if traits else None
-        self.value = mlp(width, width, start_at_zero=self._from_agent)
+        self.lookup = GoalLookup(self.wanted, cue_size) if self._traits else None
+        self.value = mlp(width, width, start_at_zero=bool(self._position))
+        self.history = nn.Linear((frames - 1) * (size + 1), width, bias=False) if frames > 1 else None
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
-        slots = observations["slots"]
-        presence = observations.get("presence", torch.ones_like(slots[..., 0]))
-        if not torch.is_grad_enabled() and (presence < 0).any():
-            message = "presence is negative, so observations were rescaled. With VecNormalize, pass norm_obs=False."
-            warnings.warn(message, stacklevel=2)
-        slots = torch.where(presence[..., None] > 0, slots, 0)
+        all_slots, all_presence = self._read_slots(observations)
+        slots, presence = all_slots[:, -1], all_presence[:, -1]
         log_presence = torch.where(presence > 0, presence.clamp(min=1e-9).log(), _ABSENT)
+        goal = self._layout.split(observations["goal"])[:, -1] if self._has_goal else presence.new_ones(len(slots), 1)
 
-        goal = observations["goal"].flatten(1) if self._has_goal else presence.new_ones(len(slots), 1)
-        numbers, by_cue = slots[..., 3 * self._from_agent :], slots.new_zeros(())
+        numbers, by_cue = (self._gains * slots).index_select(-1, self._content), slots.new_zeros(())
         if self.lookup:
-            cues, gains = _cues(slots), torch.full_like(slots[0, 0], _DETAIL_GAIN)
-            gains[POSITION] = gains[TRAITS] = 1
-            numbers = torch.cat([(gains * slots)[..., 3 * self._from_agent :], _CUE_GAIN * cues], -1)
-            by_cue = self.lookup(cues, goal)
+            cues = slot_cues(slots, self._traits)
+            numbers, by_cue = torch.cat([numbers, _CUE_GAIN * cues], -1), self.lookup(cues, goal)
         content = self.embed(_CONTENT_GAIN * numbers) + self.contrast(_CONTENT_GAIN * _contrasts(numbers, presence))
+        if self.history:
+            content = content + self.history(self._changes(all_slots, all_presence, observations))
         content = content + self.bend(content)
         as_sought = as_other = torch.zeros_like(content)
         if self.place:
-            as_sought, as_other = self.place(_seen_from(observations["agent"], slots)).chunk(2, -1)
+            agent, places = self._agent(observations), slots[..., self._position][..., :2]
+            as_sought, as_other = self.place(seen_from(agent, places)).chunk(2, -1)
         content = content + self._attend(self.norm(content + as_sought), log_presence)
 
         wanted, bias = self.wanted(goal)[..., None].split([content.shape[-1], 1], 1)
@@ -113,11 +127,33 @@ class SlotExtractor(BaseFeaturesExtractor):
 
         value = self.value(content)
         if self.passage:
-            as_sought = as_sought + self.passage(_towards_origin(observations["agent"], slots))
+            as_sought = as_sought + self.passage(passage_to(self._destination, agent, places))
         sought = (weights * (as_sought + value)).sum(1)
         others = (presence[..., None] * (1 - weights) * functional.relu(as_other + value)).amax(1)
         context = (_CONTEXT_GAIN * observations[key].flatten(1) for key in self._context_keys)
         return torch.cat([sought, unseen[:, 0], others, *context], 1)
+
+    def _read_slots(self, observations: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """Slots (B, frames, K, D), zero where absent, and their presence (B, frames, K)."""
+        slots = self._layout.slots(observations["slots"])
+        presence = self._layout.split(observations.get("presence", torch.ones_like(slots[..., 0]).flatten(1)))
+        if not torch.is_grad_enabled() and (presence < 0).any():
+            message = "presence is negative, so observations were rescaled. With VecNormalize, pass norm_obs=False."
+            warnings.warn(message, stacklevel=3)
+        return torch.where(presence[..., None] > 0, slots, 0), presence
+
+    def _agent(self, observations: dict[str, Tensor]) -> Tensor:
+        return self._layout.split(observations["agent"])[:, -1]
+
+    def _changes(self, slots: Tensor, presence: Tensor, observations: dict[str, Tensor]) -> Tensor:
+        """For each earlier frame, how a slot has changed since then, and its presence then: (B, K, N)."""
+        changes = self._gains * (slots[:, -1:] - slots[:, :-1]) * presence[:, :-1, :, None]
+        if self._position:
+            x = self._position.start
+            before, moves, after = changes.tensor_split([x, x + 2], -1)
+            moves = in_agents_axes(self._agent(observations), moves.flatten(1, 2)).view_as(moves)
+            changes = torch.cat([before, moves, after], -1)
+        return torch.cat([changes, presence[:, :-1, :, None]], -1).transpose(1, 2).flatten(2)
 
     def _attend(self, slots: Tensor, log_presence: Tensor) -> Tensor:
         query, key, value = self.query_key_value(slots).unflatten(-1, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
@@ -125,30 +161,9 @@ class SlotExtractor(BaseFeaturesExtractor):
         return self.mix((weights @ value).transpose(1, 2).flatten(2))
 
 
-def _cues(slots: Tensor) -> Tensor:
-    """How near a slot's colour is to each of 16 hues round the circle, and then its form: (B, K, 18)."""
-    colors, forms = slots[..., TRAITS].split([3, 2], -1)
-    return torch.cat([near_hues(colors), _FORM_GAIN * forms], -1)
-
-
-def _seen_from(agent: Tensor, slots: Tensor) -> Tensor:
-    """Each slot's bearing, scaled by 1, by its distance and by its closeness, and then those two: (B, K, 8)."""
-    x, y = ((slots[..., :2] - agent[:, None, :2]) / _LENGTH).unbind(-1)
-    cos, sin = agent[:, 2:3], agent[:, 3:4]
-    offset = torch.stack([x * cos + y * sin, y * cos - x * sin], -1)
-    distance = (offset.square().sum(-1, keepdim=True) + 1e-6).sqrt()
-    bearing, closeness = offset / distance, 4 * torch.exp(-2 * distance)
-    return torch.cat([bearing, offset, bearing * closeness, distance, closeness], -1)
-
-
-def _towards_origin(agent: Tensor, slots: Tensor) -> Tensor:
-    """Against each slot's line to the origin: the agent's heading and place, and the two distances: (B, K, 6)."""
-    place, (body, heading) = torch.complex(slots[..., 0], slots[..., 1]), agent.split(2, 1)
-    inwards = -place.sgn()
-    offset = (place - torch.complex(*body.split(1, 1))) * inwards.conj() / _LENGTH
-    turn, distance = inwards * torch.complex(*heading.split(1, 1)).conj(), offset.abs()
-    side = offset / (distance + 0.15)
-    return torch.stack([turn.real, turn.imag, side.real, side.imag, distance, place.abs() / _LENGTH], -1)
+def _is_image(space: spaces.Space[Any]) -> bool:
+    stacked = isinstance(space, spaces.Box) and len(space.shape) == 4
+    return is_image_space(space) or (stacked and space.dtype == "uint8")
 
 
 def _contrasts(numbers: Tensor, presence: Tensor) -> Tensor:

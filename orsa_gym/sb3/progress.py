@@ -53,8 +53,8 @@ class Curve(BaseCallback):
         for info in self.locals["infos"]:
             if "episode" in info:
                 self._returns.append(float(info["episode"]["r"]))
-                self._successes += [info["is_success"]] if "is_success" in info else []
-        if self.num_timesteps % _STEPS_PER_ROW == 0:
+                self._successes += [bool(info["is_success"])] if "is_success" in info else []
+        if self.num_timesteps % _STEPS_PER_ROW < self.training_env.num_envs:
             self._add_row()
         return self.going_on
 

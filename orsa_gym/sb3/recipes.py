@@ -1,10 +1,11 @@
 """How `train` sets up each algorithm for each kind of observation."""
 
+import copy
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
 from typing import Any
 
-import torch
 from stable_baselines3 import A2C
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -12,14 +13,23 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from orsa_gym._errors import OrsaError
+from orsa_gym.sb3.arguments import checked_arguments, parameters, with_objects
+from orsa_gym.sb3.description import check_sizes
 from orsa_gym.sb3.extractor import SlotExtractor
 from orsa_gym.sb3.pixels import PixelExtractor
 from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy, level_then_falling
+from orsa_gym.sb3.values import find_class, to_json
 
-OBSERVATIONS = ("slots", "slots-no-memory", "state", "pixels")
-
-_ON_SLOTS = {"features_extractor_class": SlotExtractor, "activation_fn": nn.ReLU}
-_ON_PIXELS = {"features_extractor_class": PixelExtractor, "activation_fn": nn.ReLU, "net_arch": [128, 128]}
+_LOGGING = ("tensorboard_log", "verbose")
+_SET_BY_TRAIN = ("env", "learning_rate", "policy_kwargs", "seed", "device", *_LOGGING)
+_SET_BY_ALGORITHM = ("observation_space", "action_space", "lr_schedule", "use_sde")
+_BATCHES = 4  # in a rollout of PPO
+_ON_SLOTS: dict[str, Any] = {"features_extractor_class": SlotExtractor, "activation_fn": nn.ReLU}
+_ON_PIXELS: dict[str, Any] = {
+    "features_extractor_class": PixelExtractor,
+    "activation_fn": nn.ReLU,
+    "net_arch": [128, 128],
+}
 _REPLAYED = {"buffer_size": 100_000, "learning_starts": 1024, "batch_size": 256, "gamma": 0.95}
 
 
@@ -50,15 +60,60 @@ class Recipe:
     def learning_rate(self, pixels: bool) -> float:
         return self.pixel_rate if pixels else self.slot_rate
 
-    def build(self, envs: VecEnv, pixels: bool, rate: float, seed: int, device: torch.device) -> BaseAlgorithm:
-        settings = self.settings | {"learning_rate": level_then_falling(rate), "seed": seed, "device": device}
-        algorithm = find_class(self.algorithm)
-        if self.slot_policy and not pixels:
-            return algorithm(self.slot_policy, envs, **settings)
-        arguments: dict[str, Any] = (_ON_PIXELS if pixels else _ON_SLOTS) | self.policy_settings
-        if issubclass(algorithm, OnPolicyAlgorithm):  # both extractors learn faster from their own starting weights
-            arguments["ortho_init"] = False
-        return algorithm(self.policy, envs, policy_kwargs=arguments, **settings)
+    def algorithm_arguments(self, given: Mapping[str, Any], n_envs: int) -> dict[str, Any]:
+        """All that the algorithm gets, checked: the user's, then the recipe's, then SB3's own defaults."""
+        if misplaced := sorted(given.keys() & _SET_BY_TRAIN):
+            cure = "train keeps its own log" if misplaced[0] in _LOGGING else "give it to train itself"
+            raise OrsaError(f"The setting {misplaced[0]} does not belong in algorithm_kwargs: {cure}.")
+        defaults = {
+            name: one.default
+            for name, one in parameters(self._class).items()
+            if isinstance(one.default, int | float | str) and not name.startswith("_")
+        }
+        defaults = {name: value for name, value in (defaults | self.settings).items() if name not in _SET_BY_TRAIN}
+        if {"n_steps", "batch_size"} <= self.settings.keys() and n_envs != self.envs:
+            # Fewer environments take more steps each, so that an update learns from as much.
+            n_steps = max(
+                defaults["n_steps"], _BATCHES * math.ceil(defaults["n_steps"] * self.envs / n_envs / _BATCHES)
+            )
+            defaults |= {"n_steps": n_steps, "batch_size": n_steps * n_envs // _BATCHES}
+        return checked_arguments(self._class, defaults | dict(given), "algorithm_kwargs", _SET_BY_TRAIN)
+
+    def policy_arguments(self, given: Mapping[str, Any], algorithm: Mapping[str, Any], pixels: bool) -> dict[str, Any]:
+        """The same for the policy and its extractor. `algorithm` is from `algorithm_arguments`."""
+        defaults = (_ON_PIXELS if pixels else _ON_SLOTS) | self.policy_settings
+        if issubclass(self._class, OnPolicyAlgorithm):  # both extractors learn faster from their own starting weights
+            defaults["ortho_init"] = False
+        policy = self._policy_class(algorithm, pixels)
+        arguments = checked_arguments(policy, defaults | dict(given), "policy_kwargs", _SET_BY_ALGORITHM)
+        if own := arguments.get("features_extractor_kwargs"):
+            extractor, table = with_objects(arguments)["features_extractor_class"], "features_extractor_kwargs"
+            arguments[table] = checked_arguments(extractor, own, f"policy_kwargs.{table}", ("observation_space",))
+        check_sizes(to_json(arguments, "policy_kwargs"))
+        return arguments
+
+    def build(self, envs: VecEnv, pixels: bool, rate: float, arguments: Mapping[str, Any]) -> BaseAlgorithm:
+        arguments = with_objects(arguments) | {
+            "policy": self._policy_class(arguments, pixels),
+            "policy_kwargs": with_objects(copy.deepcopy(arguments["policy_kwargs"])),  # SB3 adds to it
+            "learning_rate": level_then_falling(rate),
+        }
+        try:
+            learner: BaseAlgorithm = self._class(env=envs, **arguments)
+        except OrsaError:
+            raise
+        except (AssertionError, LookupError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise OrsaError(f"{self._class.__name__} cannot be built with these settings: {cause}.") from error
+        return learner
+
+    @property
+    def _class(self) -> Any:
+        return find_class(self.algorithm, BaseAlgorithm)
+
+    def _policy_class(self, algorithm: Mapping[str, Any], pixels: bool) -> Any:
+        usual = self.slot_policy if self.slot_policy and not pixels else self._class.policy_aliases[self.policy]
+        return with_objects(algorithm).get("policy") or usual
 
 
 RECIPES = {
@@ -102,10 +157,3 @@ RECIPES = {
     ),
     "random": Recipe("orsa_gym.sb3.recipes:Random", 64, 1e-3, 1e-3, {"n_steps": 16}),
 }
-
-
-def find_class(path: str) -> Any:
-    try:
-        return resolve_name(path)
-    except ModuleNotFoundError as error:
-        raise OrsaError(f"{path} is not installed ({error}): run pip install sb3-contrib.") from error

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from orsa_gym._envs import find_spec, is_room, spread_seeds
@@ -15,20 +16,25 @@ from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike, check_picture_path
 from orsa_gym._gif import write_gif
 from orsa_gym._progress import progress_bar
+from orsa_gym._trust import guarding_imports
 from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.loading import ModelSource
 from orsa_gym.models.seeding import seeded
 from orsa_gym.sb3.agents import Agent, load_agent
 from orsa_gym.workflows.policies import Actor, agent_actor, solver_actor
+from orsa_gym.wrappers.process import torch_threads
 
 _ENVS = 32
+_LONGEST_EPISODE = 10_000  # in a room that has no time limit
 _FILMED_EPISODES, _MOST_FRAMES, _HELD_FRAMES = 6, 400, 4
 
 
 @dataclass(frozen=True)
 class Score:
+    """What `play` returns: means over its episodes. `success_rate` is None if the environment has no `is_success`."""
+
     episodes: int
-    success_rate: float | None  # None if the environment does not report `is_success`
+    success_rate: float | None
     mean_return: float
     mean_length: float
 
@@ -43,12 +49,24 @@ def play(
     scripted: bool = False,
     room: Mapping[str, Any] | None = None,
     model: ModelSource = None,
+    trust_code: bool = False,
     device: Device = "auto",
     progress: bool = True,
 ) -> Score:
-    """`agent` is a folder, or an environment id for its shipped agent or, with `scripted`, its solver.
+    """Score an agent, on test scenes if it is a room's.
 
-    `video` names a GIF of a few episodes, and `room` replaces some of a room's arguments.
+    Args:
+        agent: An agent's folder, or an environment id for its shipped agent.
+        episodes: How many to score.
+        video: Where to write a GIF of a few episodes.
+        seed: Seeds the scenes and the actions.
+        deterministic: Always take the likeliest action, where the default is to sample one.
+        scripted: Play the scripted solver of the room whose id or TOML file `agent` is.
+        room: Arguments that replace the room's own, such as `{"objects": 6}`.
+        model: A copy of the agent's own encoder. Any other is refused.
+        trust_code: Allow Python code from inside the agent's folder.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        progress: Show a progress bar.
     """
     check_integer("episodes", episodes, 1)
     check_integer("seed", seed, 0, 2**32 - 1)
@@ -56,7 +74,7 @@ def play(
         check_picture_path(Path(video), ".gif")
     player: _Scripted | _Trained
     if not scripted:
-        player = _Trained(load_agent(agent, device, model=model), room or {}, deterministic)
+        player = _Trained(load_agent(agent, device, model=model, trust_code=trust_code), room or {}, deterministic)
     elif model is None:
         player = _Scripted(str(agent), room or {})
     else:
@@ -64,13 +82,15 @@ def play(
 
     # Every environment plays a set number of episodes, or short ones would count more often.
     count, endings = min(episodes, _ENVS), []
-    with seeded(seed, resolve_device("cpu" if scripted else device)), progress_bar("Playing", progress) as report:
+    guard = guarding_imports(Path(agent), trust_code or scripted)
+    target = resolve_device("cpu" if scripted else device)
+    with guard, torch_threads(), seeded(seed, target), progress_bar("Playing", progress) as report:
         for info in player.play((episodes + np.arange(count)) // count, seed):
             endings.append(info)
             report(len(endings) / episodes, f"{len(endings)} episodes")
         if video is not None:
             _film(player, min(episodes, _FILMED_EPISODES), seed, Path(video))
-    successes = [info["is_success"] for info in endings if "is_success" in info]
+    successes = [bool(info["is_success"]) for info in endings if "is_success" in info]
     returns, lengths = (float(np.mean([info["episode"][key] for info in endings])) for key in "rl")
     return Score(len(endings), float(np.mean(successes)) if successes else None, returns, lengths)
 
@@ -80,7 +100,7 @@ class _Trained:
         if room and not agent._in_room:
             raise OrsaError(f"{' and '.join(room)} can be set only for an agent of one of the rooms: leave that out.")
         self._agent, self._deterministic = agent, deterministic
-        self._arguments = {"split": "test", **room} if agent._in_room else {}
+        self._arguments = _room_arguments(agent._env.spec(), {"split": "test", **room}) if agent._in_room else {}
 
     def make_env(self, **arguments: Any) -> gym.Env[Any, Any]:
         return self._agent.make_env(**self._arguments | arguments)
@@ -102,9 +122,10 @@ class _Trained:
 
 class _Scripted:
     def __init__(self, env_id: str, room: Mapping[str, Any]) -> None:
-        self._spec, self._arguments = find_spec(env_id), {"split": "test", **room}
+        self._spec = find_spec(env_id)
         if not is_room(self._spec):
             raise OrsaError(f"Only the rooms have a scripted solver, and {env_id} is not one.")
+        self._arguments = _room_arguments(self._spec, {"split": self._spec.kwargs.get("split", "test"), **room})
 
     def make_env(self, **arguments: Any) -> gym.Env[Any, Any]:
         return gym.make(self._spec, **self._arguments | arguments)
@@ -118,6 +139,11 @@ class _Scripted:
                 for episode in range(episodes):
                     *_, (info, _) = _steps(env, self, None if episode else env_seed)
                     yield info
+
+
+def _room_arguments(spec: EnvSpec, arguments: dict[str, Any]) -> dict[str, Any]:
+    endless = arguments.get("max_episode_steps", spec.max_episode_steps) in (None, -1)
+    return arguments | ({"max_episode_steps": _LONGEST_EPISODE} if endless else {})
 
 
 def _steps(

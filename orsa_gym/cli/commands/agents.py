@@ -2,8 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
+from orsa_gym._trust import guarding_imports
 from orsa_gym.cli.output import print_figures
+from orsa_gym.cli.settings import AS_FLAGS
+from orsa_gym.workflows.train_settings import TrainSettings
 
 
 def demo(*, out: Path | None = None, steps: int = 60_000, seed: int = 0, device: str = "auto") -> None:
@@ -26,16 +30,12 @@ def demo(*, out: Path | None = None, steps: int = 60_000, seed: int = 0, device:
 def train(
     env_id: str,
     /,
+    settings: Annotated[TrainSettings, *AS_FLAGS],
     *,
     out: Path,
-    algorithm: str | None = None,
-    observation: str | None = None,
-    continuous: bool = False,
-    learning_rate: float | None = None,
-    model: str | None = None,
-    steps: int | None = None,
-    seed: int | None = None,
+    config: Path | None = None,
     resume: bool = False,
+    trust_code: bool = False,
     device: str = "auto",
 ) -> None:
     """Train an agent on slots, or a baseline.
@@ -43,34 +43,22 @@ def train(
     Args:
         env_id: A Gymnasium id, module:id for one that a module registers, or a room's TOML file.
         out: A new folder for the agent, its checkpoint and its curves.
-        algorithm: ppo (the default), a2c, dqn, sac, ppo-lstm or random.
-        observation: slots (the default), slots-no-memory, state or pixels.
-        continuous: Use the room's continuous actions, as sac always does.
-        learning_rate: At the start; by default the algorithm's own for this observation.
-        model: The encoder, a shipped name or a folder; by default the shipped one.
-        steps: Environment steps for the whole run; 200,000 by default.
-        seed: Seeds the rooms and the agent; 0 by default.
+        config: A TOML file of settings, which flags override.
         resume: Go on from the checkpoint in the folder.
+        trust_code: Allow Python code from inside the model's folder, or the resumed run's.
         device: auto, cpu, cuda or cuda:N.
     """
-    from orsa_gym.workflows.train import train
+    with guarding_imports(out, trust_code or not resume):  # libraries look for optional modules as they load
+        from orsa_gym.workflows.train import train
 
-    result = train(
-        env_id,
-        out,
-        algorithm=algorithm,
-        observation=observation,
-        continuous=continuous,
-        learning_rate=learning_rate,
-        model=model,
-        steps=steps,
-        seed=seed,
-        resume=resume,
-        device=device,
-    )
+    result = train(env_id, out, config=config, resume=resume, trust_code=trust_code, device=device, **vars(settings))
     print(f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. The agent is in {out}")
     if result.success_rate is not None:
         print(f"Success rate: {result.success_rate:.2f} over the latest training episodes.")
+    elif result.mean_return is not None:
+        print(f"Mean return: {result.mean_return:.2f} over the latest training episodes.")
+    if result.reloads or settings.reload_model:
+        print(f"Took up newer weights of the model {result.reloads} time{'s' * (result.reloads != 1)}.")
 
 
 def play(
@@ -86,6 +74,7 @@ def play(
     objects: int | None = None,
     renderer: str | None = None,
     model: str | None = None,
+    trust_code: bool = False,
     device: str = "auto",
 ) -> None:
     """Score and film an agent on test scenes.
@@ -101,9 +90,11 @@ def play(
         objects: Play in rooms with this many objects.
         renderer: raycast or mujoco; by default the one that the agent was trained with.
         model: A copy of the agent's own encoder. Any other is refused.
+        trust_code: Allow Python code from inside the agent's folder.
         device: auto, cpu, cuda or cuda:N.
     """
-    from orsa_gym.workflows.play import play
+    with guarding_imports(Path(agent), trust_code):  # libraries look for optional modules as they load
+        from orsa_gym.workflows.play import play
 
     score = play(
         agent,
@@ -114,6 +105,7 @@ def play(
         scripted=scripted,
         room={name: value for name, value in {"objects": objects, "renderer": renderer}.items() if value is not None},
         model=model,
+        trust_code=trust_code,
         device=device,
     )
     print_figures(asdict(score) | ({"video": str(video)} if video else {}), json)

@@ -62,7 +62,9 @@ class NearATarget(gym.Wrapper[Any, Any, Any, Any]):
 class Strides(gym.Wrapper[Any, Any, Any, Any]):
     """Three of Miniworld's steps at once, to the left, to the right or forward."""
 
-    action_space = gym.spaces.Discrete(3)
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.action_space = gym.spaces.Discrete(3)
 
     def step(self, action: Any) -> Any:
         return [self.env.step(action) for _ in range(3)][-1]
@@ -70,8 +72,8 @@ class Strides(gym.Wrapper[Any, Any, Any, Any]):
 
 def fetch_push() -> Env:
     patch_gymnasium_robotics()
-    env: Any = gym.make("FetchPush-v4")
-    env.unwrapped.model.vis.quality.shadowsize = _SHADOW_SIZE
+    env = gym.make("FetchPush-v4")
+    env.get_wrapper_attr("model").vis.quality.shadowsize = _SHADOW_SIZE
     return orsa_gym.MujocoCameraObservation(env, "external_camera_0", floor=0.4, ground_truth=True)
 
 

@@ -1,5 +1,6 @@
 """`collect`, `evaluate` and `show` in other people's simulators, and the scores taken there."""
 
+import json
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from orsa_gym.cli.main import main
 from orsa_gym.workflows.object_scores import object_scores
 from tests.support import PARTIAL
 from tests.test_object_measures import painted
+from tests.test_simulators import needs
 
 MODEL, TABLE = "orsa-t-geo-room-v1", "AdaptedTable-v0"
 ORBIT = "--camera-position 1 -2 2 --camera-target 0 0 .5 --camera-orbit 20 --floor .4"
@@ -62,6 +64,41 @@ def test_scores_of_a_scene_worked_by_hand(tmp_path):
     scores = object_scores(model, orsa_gym.load_dataset(tmp_path), camera)
     expected = {"object_iou": 10 * 0.75 / 11, "false_masks": 1, "located_in_radius": 0.5, "extra_slots": 1}
     assert scores == pytest.approx(expected)
+
+
+@pytest.mark.usefixtures("opengl")
+def test_collect_stores_what_the_adapter_gives_and_evaluate_scores_it(tmp_path, capsys):
+    command = f"collect {TABLE} {ORBIT} --size 32 48 --max-steps 9 --depth-key depth --out {tmp_path}/data"
+    assert main(f"{command} --episodes 1".split()) == 0
+    dataset, camera = orsa_gym.load_dataset(tmp_path / "data"), orsa_gym.FreeCamera((1, -2, 2), (0, 0, 0.5), 45, 20)
+    with orsa_gym.MujocoCameraObservation(gym.make(TABLE), camera, (32, 48), floor=0.4, ground_truth=True) as env:
+        env.reset()
+        observation, *_, info = env.step(0)
+    assert (dataset.camera, len(dataset[0])) == (orsa_gym.Camera(45, floor=0.4), 10)
+    for name, key in {"images": "image", "poses": "pose", "masks": "segmentation", "depths": "depth"}.items():
+        assert np.array_equal(dataset[0][name][1], (observation | info)[key])
+    assert np.array_equal(dataset[0].robot_mask[1], info["robot_mask"])
+    assert main(f"{command} --episodes 2 --resume --camera-orbit 5".split()) == 1
+    assert main(f"{command} --episodes 2 --resume --fovy 45".split()) == 1
+    capsys.readouterr()
+    assert main(f"evaluate {MODEL} {tmp_path}/data --json --sheet {tmp_path}/sheet.png".split()) == 0
+    figures = json.loads(capsys.readouterr().out)
+    expected = object_scores(orsa_gym.load_model(MODEL), dataset, dataset.camera)
+    assert (len(expected), {name: figures[name] for name in expected}) == (4, expected)
+
+
+@pytest.mark.usefixtures("opengl")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param("gymnasium_robotics:FetchPush-v4 --camera external_camera_0", marks=needs("gymnasium_robotics")),
+        pytest.param("dm_control.suite.reacher:easy --camera fixed --objects target", marks=needs("dm_control")),
+    ],
+)
+def test_collect_finds_the_object_in_a_simulator_given_by_name(tmp_path, arguments):
+    assert main(f"collect {arguments} --episodes 1 --max-steps 1 --out {tmp_path}".split()) == 0
+    episode = orsa_gym.load_dataset(tmp_path)[0]
+    assert (episode.object_present.sum(1).tolist(), episode.masks.max()) == ([1, 1], 1)
 
 
 @pytest.mark.usefixtures("opengl")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._opengl import OffscreenRenderer
+from orsa_gym._state import Restorable
 from orsa_gym.adapters.base import CameraAdapter, Size, Truth, View, image_shape
 from orsa_gym.adapters.free_camera import FreeCamera, orbit_coordinates, pose_after
 from orsa_gym.adapters.mujoco_objects import ROBOT, SceneObjects, check_patterns
@@ -21,7 +22,7 @@ from orsa_gym.camera import Camera, as_poses
 _LEAST_OPACITY = 0.5  # depth and masks look through anything clearer
 
 
-class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs):
+class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
     """Adds the `image` and `pose` of a camera, to an environment with MuJoCo's `model` and `data`. It needs OpenGL.
 
     An observation that is no dictionary becomes `state`. The wrapper's `camera` attribute has the true intrinsics.
@@ -67,7 +68,7 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs):
         model, _ = _model_and_data(env)
         self._shape, self._patterns = image_shape(size), [objects] if isinstance(objects, str) else objects
         if objects is not None and not ground_truth:
-            raise OrsaError("objects says what the ground truth is about: pass ground_truth=True too.")
+            raise OrsaError("objects says what the ground truth is about: ask for that too, with ground_truth=True.")
         check_patterns(model, self._patterns or ())
         self._options = mujoco.MjvOption()
         for group in geom_groups:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from orsa_gym.models.interface.model import SlotModel
     from orsa_gym.models.interface.recipe import Recipe, Schedule
     from orsa_gym.models.interface.registry import register_model
-    from orsa_gym.models.interface.tensors import Batch, Clips, Decomposition, Frames, Memory, Views
+    from orsa_gym.models.interface.tensors import Batch, Clips, Decomposition, Frames, Labels, Memory, Views
     from orsa_gym.models.loading import load_model
     from orsa_gym.training.loop import pretrain
     from orsa_gym.training.settings import PretrainSettings
@@ -52,6 +52,7 @@ __all__ = [
     "DmEnv",
     "Frames",
     "FreeCamera",
+    "Labels",
     "Memory",
     "MiniworldCameraObservation",
     "ModelConfig",
@@ -91,6 +92,7 @@ _LAZY_MODULES = {
     "Batch": "models.interface.tensors",
     "Clips": "models.interface.tensors",
     "Decomposition": "models.interface.tensors",
+    "Labels": "models.interface.tensors",
     "Frames": "models.interface.tensors",
     "Memory": "models.interface.tensors",
     "ModelConfig": "models.interface.config",

@@ -45,8 +45,9 @@ def fit_images(images: Tensor, target: Size) -> Tensor:
 
 
 def fit_labels(labels: Tensor, target: Size) -> Tensor:
-    """(N, H, W) of what must not be blended, such as labels or depths."""
-    return functional.interpolate(_middle(labels, target)[None].float(), target, mode="nearest-exact")[0].to(labels)
+    """(..., H, W) of what must not be blended, such as labels or depths."""
+    planes = _middle(labels, target).flatten(0, -3)[None].float()
+    return functional.interpolate(planes, target, mode="nearest-exact").view(*labels.shape[:-2], *target).to(labels)
 
 
 def fit_camera(camera: Camera, size: Size, target: Size) -> Camera:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from orsa_gym.data.dataset import Dataset, Episode
 from orsa_gym.models.interface.recipe import Recipe
-from orsa_gym.models.interface.tensors import Batch
+from orsa_gym.models.interface.tensors import LABEL_NAMES, Batch
 
 _WALK_VIEWS, _BATCHES_PER_WALK = 4, 20
 # The chance that a walker stays on its frame for a step. Some all but stand still, as agents at a wall do.
@@ -22,11 +22,19 @@ class Sampler:
     """
 
     def __init__(
-        self, datasets: Sequence[Dataset], recipe: Recipe, seed: int, process: int = 0, *, with_depths: bool = False
+        self,
+        datasets: Sequence[Dataset],
+        recipe: Recipe,
+        seed: int,
+        process: int = 0,
+        *,
+        depths: bool = False,
+        labels: bool = False,
     ) -> None:
         self._datasets, self._recipe, self._seed, self._key = datasets, recipe, seed, (seed, process)
         self._names = ["images"] + ["poses"] * all("poses" in dataset.names for dataset in datasets)
-        self._names += ["depths"] * (with_depths and all(dataset.has_depths for dataset in datasets))
+        self._names += ["depths"] * (depths and all(dataset.has_depths for dataset in datasets))
+        self._labels = [name for name in LABEL_NAMES if labels and all(name in dataset.names for dataset in datasets)]
         self._episodes = [episode for dataset in datasets for episode in dataset]
         self._walks = [episode for dataset in datasets if dataset.consecutive for episode in dataset]
         self._walk_share = recipe.walk_share if self._walks else 0.0
@@ -80,11 +88,11 @@ class Sampler:
         return self._read(episodes, frames, _WALK_VIEWS)
 
     def _read(self, episodes: list[Episode], frames: Sequence[NDArray[np.int64]], observed: int) -> Batch:
-        pairs = list(zip(episodes, frames, strict=True))
-        arrays: dict[str, Any] = {
-            name: np.stack([episode.rectified(name, chosen) for episode, chosen in pairs]) for name in self._names
-        }
-        return Batch(**arrays, observed=observed)
+        def stacked(names: list[str]) -> dict[str, Any]:
+            pairs = list(zip(episodes, frames, strict=True))
+            return {name: np.stack([episode.rectified(name, chosen) for episode, chosen in pairs]) for name in names}
+
+        return Batch(**stacked(self._names), observed=observed, labels=stacked(self._labels) or None)
 
 
 def _shuffled(episode: Episode, observed: int, views: int, rng: np.random.Generator) -> NDArray[np.int64]:

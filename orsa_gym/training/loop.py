@@ -109,7 +109,9 @@ def _trainer(run: Run, datasets: list[Dataset], processes: Processes) -> Trainer
     device, precision = processes.device, run.settings.precision or "auto"
     pays = has_fast_bfloat16(device) and not (device.type == "cpu" and run.recipe.small_operations)
     bfloat16 = pays if precision == "auto" else precision == "bfloat16"
-    return Trainer(run.model, run.recipe, datasets, processes, run.settings.seed or 0, bfloat16)
+    return Trainer(
+        run.model, run.recipe, datasets, processes, run.settings.seed or 0, bfloat16, bool(run.settings.labels)
+    )
 
 
 def _train(

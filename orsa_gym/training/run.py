@@ -41,7 +41,9 @@ def begin(datasets: list[Dataset], settings: PretrainSettings, earlier: SlotMode
     recipe = recipe_of(settings, preset_of(type(model), model.config.preset).recipe)
     budget = {} if settings.minutes else {"steps": recipe.steps}
     return Run(
-        model, replace(with_defaults(settings, budget | {"seed": 0}), **settings_of(model.config, recipe)), recipe
+        model,
+        replace(with_defaults(settings, budget | {"seed": 0, "labels": False}), **settings_of(model.config, recipe)),
+        recipe,
     )
 
 
@@ -53,7 +55,7 @@ def reopen(
         model = build_stored(notes, out, trust_code)
         # Format version 1 had no settings for the recipe, so it was the preset's.
         recipe = Recipe.from_json(notes["recipe"]) if "recipe" in notes else find_preset(model.config.preset).recipe
-        stored = settings_of(model.config, recipe) | notes["run"]
+        stored = {"labels": False} | settings_of(model.config, recipe) | notes["run"]
         check_same(datasets, stored.pop("data"), model.config, bool(given.follow), out)
     dropped = _NOT_INHERITED + (("minutes", "steps") if given.minutes or given.steps else ())
     given = replace(given, preset=given.preset and find_preset(given.preset).name)

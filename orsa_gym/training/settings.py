@@ -32,6 +32,7 @@ class PretrainSettings:
         minutes: Stop after this much training time.
         steps: Stop after this many steps. With no budget, the preset's own number.
         seed: Seeds the weights and the batches; 0 by default.
+        labels: Learn from the datasets' true masks and positions, for a model that can, such as orsa-t-any.
         follow: Wait for datasets that are still being written, and take up their new episodes as they come.
         learning_rate: The peak rate. Parts of a model with rates of their own keep their ratio to it.
         warmup_steps: The rate rises for at least so many steps.
@@ -59,6 +60,7 @@ class PretrainSettings:
     minutes: float | None = None
     steps: int | None = None
     seed: int | None = None
+    labels: bool | None = None
     follow: bool | None = None
     learning_rate: float | None = None
     warmup_steps: int | None = None

@@ -38,7 +38,11 @@ def starting_model(datasets: list[Dataset], settings: PretrainSettings, earlier:
     if "image_size" not in changes and (earlier is None or earlier.suits_any_size):
         changes["image_size"] = _image_size(datasets[0])
     config, is_placed = replace(config, **changes), True
-    if preset.network.needs_poses:
+    if settings.labels:
+        _check_labels(preset.network, config.preset, datasets)
+    if preset.network.suits_any_world:
+        config = replace(config, camera=shared(datasets, "a camera", posed_camera))
+    elif preset.network.needs_poses:
         config, is_placed = _with_cameras(config, datasets, keep_frame=earlier is not None)
     model = preset.network(config)
     if not is_placed:
@@ -53,6 +57,14 @@ def check_preset(settings: PretrainSettings) -> None:
     preset = find_preset(settings.preset or DEFAULT_PRESET)
     kind = preset.network.config_class
     kind(preset=preset.name, **preset.options | config_changes(settings, kind))
+
+
+def _check_labels(network: type[SlotModel], name: str, datasets: list[Dataset]) -> None:
+    if not network.learns_from_labels:
+        raise OrsaError(f"{name} does not learn from labels: leave that setting out.")
+    for dataset in datasets:
+        if "masks" not in dataset.names:
+            raise OrsaError(f"{dataset.folder} has no masks to learn from: leave out labels, or record them.")
 
 
 def _image_size(dataset: Dataset) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from orsa_gym.data.dataset import Dataset
 from orsa_gym.models.devices import flushing_denormals
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.recipe import Recipe
-from orsa_gym.models.interface.tensors import Memory
+from orsa_gym.models.interface.tensors import Memory, map_state
 from orsa_gym.models.layers import use_bfloat16
 from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import NOT_FINITE, Checkpoint, optimizer_tensors, restore_optimizer
@@ -32,9 +32,10 @@ class Trainer:
         processes: Processes,
         seed: int,
         bfloat16: bool,
+        labels: bool = False,
     ) -> None:
         self.model, self.recipe, self.steps, self.bfloat16 = model, recipe, 0, bfloat16
-        self.sampler = Sampler(datasets, recipe, seed, processes.index, with_depths=model.reads_depths)
+        self.sampler = Sampler(datasets, recipe, seed, processes.index, depths=model.reads_depths, labels=labels)
         self._key, self._weights = (seed, processes.index), [w for w in model.parameters() if w.requires_grad]
         if not self._weights:
             raise OrsaError(f"{model.config.preset} has no weight to train: all are frozen.")
@@ -96,8 +97,8 @@ class Trainer:
             restore_optimizer(optimizer, checkpoint.group(f"optimizer{n}"))
         # Only the first process's walk is saved. Any other is finished from an empty memory.
         if (walk := checkpoint.group("walk")) and self._key[1] == 0:
-            slots, *state = (walk[str(n)].to(self.model.device) for n in range(len(walk)))
-            self._carried = Memory(slots, type(self.model.initial_memory(1).state)(*state))
+            parts = (walk[str(n)].to(self.model.device) for n in range(len(walk)))
+            self._carried = Memory(next(parts), map_state(lambda _: next(parts), self.model.initial_memory(1).state))
 
 
 def _for_training(model: SlotModel) -> SlotModel:

@@ -91,7 +91,7 @@ def evaluate(
 
     scores: dict[str, list[float]] = defaultdict(list)
     floors: dict[str, list[float]] = defaultdict(list)
-    moments, findings = np.zeros((2, *loaded.config.image_size, 3)), []
+    moments, findings = np.zeros((2, *loaded.working_size(dataset.image_size), 3)), []
     with progress_bar("Evaluating", progress) as report:
         for start in range(0, len(episodes), _SCENES_PER_PASS):
             some = episodes[start : start + _SCENES_PER_PASS]
@@ -104,7 +104,9 @@ def evaluate(
                     for name, value in _scores(one, episode, plan.observed, num_slots):
                         table[name].append(value)
             if camera and loaded.has_positions and set(dataset.names) >= NEEDED_ARRAYS:
-                findings.append(follow(loaded, some, camera, None if dataset.consecutive else plan.observed, num_slots))
+                findings.append(
+                    follow(loaded, dataset, some, None if dataset.consecutive else plan.observed, num_slots)
+                )
             report((start + len(predictions)) / len(episodes), f"{start + len(predictions)} scenes")
     mean, mean_square = moments / len(episodes)
     figures: dict[str, Any] = _means(scores) | (object_figures(findings) if findings else {})

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from orsa_gym.camera import Camera, z_up_rotation
-from orsa_gym.data.dataset import Episode
+from orsa_gym.camera import z_up_rotation
+from orsa_gym.data.dataset import Dataset, Episode, posed_camera
 from orsa_gym.metrics.probes import FOLDS, probe_accuracy
 from orsa_gym.metrics.tracking import NEAR, Tracks
 from orsa_gym.models.interface.model import SlotModel
@@ -20,17 +20,18 @@ Findings = dict[str, NDArray[Any]]
 
 
 @torch.no_grad()
-def follow(model: SlotModel, episodes: list[Episode], camera: Camera, frames: int | None, num_slots: int) -> Findings:
+def follow(model: SlotModel, dataset: Dataset, episodes: list[Episode], frames: int | None, num_slots: int) -> Findings:
     """Observe the first so many frames, or all. Arrays have a row for each seen object, or for each scene."""
 
     def read(name: str, frame: int) -> NDArray[Any]:
         # An episode that has ended repeats its last frame, which changes nothing.
         return np.concatenate([episode.rectified(name, [min(frame, len(episode) - 1)]) for episode in episodes])
 
+    camera = posed_camera(dataset)
     memory, level = model.initial_memory(len(episodes), num_slots), z_up_rotation(camera)[:2].T
     tracks = Tracks(*read("object_present", 0).shape)
     for frame in range(frames or max(map(len, episodes))):
-        depths = read("depths", frame) if model.reads_depths and "depths" in episodes[0] else None
+        depths = read("depths", frame) if model.reads_depths and dataset.has_depths else None
         memory = model.observe(read("images", frame), read("poses", frame), memory, camera=camera, depths=depths)
         slots, presence = memory.slots.cpu().numpy(), model.presence(memory.slots).cpu().numpy()
         objects = read("object_positions", frame) @ level

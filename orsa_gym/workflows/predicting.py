@@ -67,13 +67,13 @@ def predict(
     model: SlotModel, dataset: Dataset, episodes: list[Episode], plan: ViewPlan, slots: int
 ) -> list[Prediction]:
     """All at the model's own size."""
-    size, views = model.config.image_size, plan.frames if model.can_render else plan.observed
+    size, views = model.working_size(dataset.image_size), plan.frames if model.can_render else plan.observed
 
     def read(name: str) -> NDArray[Any]:
         return np.stack([spaced(episode, name, plan.frames)[:views] for episode in episodes])
 
     def fitted(name: str) -> NDArray[Any]:
-        return fit_labels(torch.from_numpy(read(name)).flatten(0, 1), size).unflatten(0, (-1, views)).numpy()
+        return fit_labels(torch.from_numpy(read(name)), size).numpy()
 
     images = fit_images(torch.from_numpy(read("images")), size).numpy()
     camera = fit_camera(posed_camera(dataset), dataset.image_size, size) if model.needs_poses else None
@@ -91,7 +91,7 @@ def predict(
         model.reconstruct(**view(number), memory=memory if model.views_at_once else then, camera=camera)
         for number, then in enumerate(memories)
     ]
-    results += [model.decode(memory.slots, view(n)["poses"], camera=camera) for n in range(plan.observed, views)]
+    results += [model.decode(memory.slots, view(n)["poses"], size, camera=camera) for n in range(plan.observed, views)]
 
     nothing = len(episodes) * [None]
     rgb = nothing if results[0].rgb is None else torch.stack([result.rgb for result in results], 1).cpu().numpy()

@@ -99,7 +99,8 @@ def _boards(
 ) -> Iterator[list[list[Panel]]]:
     memory, camera = None, env_camera or model.camera
     for observation, info, _ in frames:
-        given, size = observation[image_key], model.config.image_size
+        given = observation[image_key]
+        size = model.working_size(given.shape[:2])
         image = fit_images(torch.tensor(given[None].copy()), size).numpy()
         poses = observation[pose_key][None] if model.needs_poses else None
         fitted = camera and fit_camera(camera, given.shape[:2], size)

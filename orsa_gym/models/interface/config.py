@@ -51,7 +51,9 @@ class ModelConfig:
 
     @classmethod
     def from_json(cls, entries: Mapping[str, Any]) -> Self:
-        return cls(**checked(cls, {**entries, "camera": None}) | {"camera": as_camera(entries["camera"])})
+        values = checked(cls, {**entries, "camera": None})
+        values["camera"] = as_camera(entries["camera"])
+        return cls(**values)
 
     def for_more_training(self) -> Self:
         """The config with which `pretrain --init` goes on. It may switch on parts that these weights lack."""

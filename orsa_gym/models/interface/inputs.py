@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -13,10 +14,10 @@ from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_STORED_SIDE
 from orsa_gym.camera import Camera, as_poses, z_up_rotation
 from orsa_gym.models.devices import upload
-from orsa_gym.models.fitting import fit_camera, fit_images, fit_labels
+from orsa_gym.models.fitting import Size, fit_camera, fit_images, fit_labels
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.interface.config import ModelConfig
-from orsa_gym.models.interface.tensors import Array, Frames
+from orsa_gym.models.interface.tensors import Array, Frames, Labels
 
 _FOVY_TOLERANCE = 0.1
 
@@ -38,8 +39,10 @@ class Inputs:
     """Checks and converts arrays for one model."""
 
     config: ModelConfig
-    needs_poses: bool
     device: torch.device
+    working_size: Callable[[Size], Size]
+    needs_poses: bool
+    needs_floor: bool
 
     def tensor(self, values: Array) -> Tensor:
         return values.to(self.device) if isinstance(values, Tensor) else upload(values, self.device)
@@ -75,12 +78,28 @@ class Inputs:
         size, leading = (images.shape[-3], images.shape[-2]), images.shape[: len(axes)]
         for side in size:
             check_integer("An image's side", side, 8, MAX_STORED_SIDE)
-        target = self.config.image_size if fitted else size
+        target = self.working_size(size) if fitted else size
         if size != target and self.needs_poses:
             camera = fit_camera(self.camera(camera), size, target)
-        if depths is not None:
-            depths = fit_labels(self._depths(depths, images.shape[:-1]).flatten(0, -3), target).unflatten(0, leading)
-        return Checked(fit_images(images, target), self.viewpoints(poses, leading, camera), depths)
+        if depths is None and self.needs_floor and self.camera(camera).floor is None:
+            camera = replace(self.camera(camera), floor=0.0)
+        fitted_depths = None if depths is None else fit_labels(self._depths(depths, images.shape[:-1]), target)
+        return Checked(fit_images(images, target), self.viewpoints(poses, leading, camera), fitted_depths)
+
+    def labels(self, arrays: Mapping[str, Array], shape: tuple[int, ...], frames: Frames) -> Labels:
+        """For images of this shape, which became these frames."""
+        given = {name: self.tensor(array) for name, array in arrays.items()}
+        if "masks" not in given or given["masks"].shape != shape:
+            raise OrsaError(f"labels must hold masks of the images' shape, {tuple(shape)}.")
+        masks = given["masks"].long()
+        masks = torch.where(given["robot_mask"].bool(), -1, masks) if "robot_mask" in given else masks
+        positions, radii, present = (given.get(f"object_{name}") for name in ("positions", "radii", "present"))
+        return Labels(
+            fit_labels(masks, (frames.images.shape[-3], frames.images.shape[-2])),
+            None if positions is None else self.config.frame.to_scene(positions.float(), frames.viewpoints.camera),
+            None if radii is None else radii.float() / self.config.frame.scale,
+            None if present is None else present.bool(),
+        )
 
     def viewpoints(self, poses: Array | None, leading: tuple[int, ...], camera: Camera | None) -> Viewpoints:
         if not self.needs_poses:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -19,12 +19,22 @@ from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.interface.config import ModelConfig
 from orsa_gym.models.interface.inputs import Inputs
 from orsa_gym.models.interface.recipe import Recipe
-from orsa_gym.models.interface.tensors import Array, Batch, Clips, Decomposition, Frames, Memory, Views
+from orsa_gym.models.interface.tensors import (
+    Array,
+    Batch,
+    Clips,
+    Decomposition,
+    Frames,
+    Memory,
+    Views,
+    map_state,
+    tensors_of,
+)
 from orsa_gym.models.weights import check_replaceable, write_weights
 from orsa_gym.spec import SlotSpec
 
 Config = TypeVar("Config", bound=ModelConfig)
-State = TypeVar("State", bound=tuple[Tensor, ...])
+State = TypeVar("State", bound=tuple[Any, ...])
 
 _CPU_PIXELS_AT_ONCE = 2**18 + 2**17  # more would push the layers' outputs out of the cache
 
@@ -41,6 +51,9 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
         recipe: How `pretrain` trains it, unless told otherwise.
         needs_poses: If not, it takes images alone.
         reads_depths: Whether `pretrain` and `evaluate` give it a dataset's depths.
+        learns_from_labels: Whether its loss reads `Clips.labels`.
+        suits_any_world: Whether it knows no units or origin. Its frame is then the caller's with z up, no camera is
+            unfamiliar to it, and unless it is given depths, a camera without a `floor` has one at 0.
         starts_are_learned: Whether each slot has a start of its own, so that no slot can be added after training.
         suits_any_size: Whether the same weights serve images of any size.
         has_view_codes: Whether it has `encode` and `draw`, with codes of its own in the place of poses.
@@ -53,6 +66,8 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
     recipe: ClassVar[Recipe] = Recipe()
     needs_poses: ClassVar[bool] = True
     reads_depths: ClassVar[bool] = False
+    learns_from_labels: ClassVar[bool] = False
+    suits_any_world: ClassVar[bool] = False
     starts_are_learned: ClassVar[bool] = False
     suits_any_size: ClassVar[bool] = False
     has_view_codes: ClassVar[bool] = False
@@ -97,6 +112,10 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
     def read_presence(self, slots: Tensor) -> Tensor:
         """Optional: how surely (..., K) each of the slots (..., K, D) holds an object. By default every one does."""
         return slots.new_ones(slots.shape[:-1])
+
+    def working_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Optional: the height and width to which an image of this size is fitted. By default the config's."""
+        return self.config.image_size
 
     @property
     def spec(self) -> SlotSpec:
@@ -158,7 +177,7 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
         with in_float32(self.device):
             views = self._inputs.views(images, poses, camera, depths)
             scenes, before = len(views.images), self._recall(memory, len(views.images), reset)
-            if self.needs_poses and not self._has_warned:
+            if self.needs_poses and not (self._has_warned or self.suits_any_world):
                 self._has_warned = self._inputs.warn_if_unfamiliar(cast(Array, poses), views.viewpoints)
             pieces = math.ceil(views.images[..., 0].numel() / _CPU_PIXELS_AT_ONCE) if views.images.is_cpu else 1
             size = math.ceil(scenes / pieces)
@@ -198,11 +217,13 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
         Where a model sees only the middle of an image of another shape, the edges of its masks are continued.
         """
         with in_float32(self.device):
-            frames = self._inputs.views(images, poses, camera, depths, fitted=not self.suits_any_size).frames()
+            # A model that renders at any size does so for the whole image.
+            whole = self.suits_any_size and type(self).decompose is SlotModel.decompose
+            frames = self._inputs.views(images, poses, camera, depths, fitted=not whole).frames()
             masks, rgb = self.decompose(self._checked(memory, len(images)).state, frames)
-            seen, whole = (frames.images.shape[1], frames.images.shape[2]), (images.shape[1], images.shape[2])
-            rgb = None if rgb is None else unfit(rgb.movedim(-1, 1), seen, whole).movedim(1, -1).clamp(0, 1)
-            return Decomposition(unfit(masks, seen, whole), rgb)
+            seen, given = (frames.images.shape[1], frames.images.shape[2]), (images.shape[1], images.shape[2])
+            rgb = None if rgb is None else unfit(rgb.movedim(-1, 1), seen, given).movedim(1, -1).clamp(0, 1)
+            return Decomposition(unfit(masks, seen, given), rgb)
 
     def decode(
         self, slots: Array, poses: Array, size: int | tuple[int, int] | None = None, *, camera: Camera | None = None
@@ -232,7 +253,8 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
             scenes, views = frames.images.shape[:2]
             observed = (views + 1) // 2 if batch.observed is None else batch.observed
             check_integer("observed", observed, 1, views)
-            clips = Clips(*frames, observed, batch.progress, rng)
+            labels = batch.labels and self._inputs.labels(batch.labels, batch.images.shape[:-1], frames)
+            clips = Clips(*frames, observed, batch.progress, rng, labels or None)
             loss, state = self.training_loss(self._recall(batch.memory, scenes, None).state, clips)
             return loss, self._memory(state, camera)
 
@@ -243,7 +265,7 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
 
     @property
     def _inputs(self) -> Inputs:
-        return Inputs(self.config, self.needs_poses, self.device)
+        return Inputs(self.config, self.device, self.working_size, self.needs_poses, self.suits_any_world)
 
     @staticmethod
     def _finished(views: Views, size: tuple[int, int]) -> Views:
@@ -252,7 +274,7 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
     def _memory(self, state: State, camera: Camera | None) -> Memory:
         return Memory(self._moved(self.read_slots(state), self.config.frame.to_world, camera), state)
 
-    def _moved(self, slots: Tensor, move: Any, camera: Camera | None) -> Tensor:
+    def _moved(self, slots: Tensor, move: Callable[[Tensor, Camera], Tensor], camera: Camera | None) -> Tensor:
         """The slots, with their positions in another frame."""
         if not self.needs_poses or not (part := self.spec.parts.get("position")):
             return slots
@@ -278,13 +300,15 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
         forget = self._inputs.tensor(reset).bool()
         if forget.shape != (scenes,):
             raise OrsaError(f"reset must be a mask of shape ({scenes},), not {tuple(forget.shape)}.")
-        pairs = zip(self.initial_state(scenes, memory.slots.shape[1]), memory.state, strict=True)
-        parts = (torch.where(forget.view(-1, *(old.ndim - 1) * [1]), new, old) for new, old in pairs)
-        return Memory(memory.slots, type(memory.state)(*parts))
+
+        def cleared(new: Tensor, old: Tensor) -> Tensor:
+            return torch.where(forget.view(-1, *(old.ndim - 1) * [1]), new, old)
+
+        return Memory(memory.slots, map_state(cleared, self.initial_state(scenes, memory.slots.shape[1]), memory.state))
 
 
 def _layout(state: Any) -> tuple[Any, ...]:
-    return type(state), *(part.shape[1:] for part in state)
+    return type(state), *(part.shape[1:] for part in tensors_of(state))
 
 
 def class_path(kind: type) -> str:

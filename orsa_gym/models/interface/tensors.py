@@ -1,6 +1,6 @@
 """What goes into a model, and what comes out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from orsa_gym.models.frame import Viewpoints
 
 Array = Tensor | NDArray[Any]
 
+LABEL_NAMES = ("masks", "robot_mask", "object_positions", "object_radii", "object_present")
+
 
 @dataclass(frozen=True, eq=False)
 class Memory:
@@ -21,14 +23,14 @@ class Memory:
 
     Attributes:
         slots: (B, K, D), read out of the state, with any position in the caller's world.
-        state: The model's own named tuple of tensors, each with a row for each scene.
+        state: The model's own named tuple of tensors, each with a row for each scene. It may hold named tuples too.
     """
 
     slots: Tensor
     state: Any
 
     def __iter__(self) -> Iterator[Tensor]:
-        return iter((self.slots, *self.state))
+        return iter((self.slots, *tensors_of(self.state)))
 
     def detach(self) -> "Memory":
         """The same memory, cut from the autograd graph."""
@@ -57,8 +59,19 @@ class Memory:
 
 
 def _mapped(function: Callable[..., Tensor], *memories: Memory) -> Memory:
-    slots, *state = map(function, *memories)
-    return Memory(slots, type(memories[0].state)(*state))
+    slots, states = zip(*((memory.slots, memory.state) for memory in memories), strict=True)
+    return Memory(function(*slots), map_state(function, *states))
+
+
+def tensors_of(state: Any) -> list[Tensor]:
+    return [state] if isinstance(state, Tensor) else [tensor for part in state for tensor in tensors_of(part)]
+
+
+def map_state(function: Callable[..., Tensor], *states: Any) -> Any:
+    """A state whose every tensor is the function of those in its place."""
+    if isinstance(states[0], Tensor):
+        return function(*states)
+    return type(states[0])(*(map_state(function, *parts) for parts in zip(*states, strict=True)))
 
 
 class Frames(NamedTuple):
@@ -75,6 +88,22 @@ class Frames(NamedTuple):
     depths: Tensor | None = None
 
 
+class Labels(NamedTuple):
+    """What is known of N objects in V views of B scenes. All but the masks may be None.
+
+    Attributes:
+        masks: Integers (B, V, H, W): 0 for the background, n + 1 for object n, and -1 where a pixel must not count.
+        positions: (B, V, N, 3), in the model's own frame.
+        radii: (B, V, N), in its unit.
+        present: Booleans (B, V, N), whether the object exists.
+    """
+
+    masks: Tensor
+    positions: Tensor | None = None
+    radii: Tensor | None = None
+    present: Tensor | None = None
+
+
 class Clips(NamedTuple):
     """V views of each of B scenes, for training. The first `observed` are shown, and the rest are queried.
 
@@ -85,6 +114,7 @@ class Clips(NamedTuple):
         observed: How many of the views are shown.
         progress: The share of training that is done, for a loss with a schedule.
         rng: The generator to take random numbers from, so that a resumed run repeats an unbroken one.
+        labels: Only for a model that `learns_from_labels`, and only when the user asks for them.
     """
 
     images: Tensor
@@ -93,6 +123,7 @@ class Clips(NamedTuple):
     observed: int
     progress: float
     rng: Generator | None
+    labels: Labels | None = None
 
     def frames(self, view: int) -> Frames:
         """That view of every scene."""
@@ -110,6 +141,8 @@ class Batch(NamedTuple):
         memory: What is already known of these scenes.
         progress: The share of training that is done, for a loss with a schedule.
         depths: (B, V, H, W), along the optical axis and in the poses' unit.
+        labels: Arrays (B, V, ...) under a dataset's names: `masks`, and any of `robot_mask`, `object_positions`,
+            `object_radii` and `object_present`.
     """
 
     images: Array
@@ -118,6 +151,7 @@ class Batch(NamedTuple):
     memory: Memory | None = None
     progress: float = 1.0
     depths: Array | None = None
+    labels: Mapping[str, Array] | None = None
 
 
 class Views(NamedTuple):

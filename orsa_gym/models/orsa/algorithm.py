@@ -1,7 +1,7 @@
 """Algorithm 1 of the paper. Equation numbers are the paper's."""
 
 from abc import abstractmethod
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Generator, Tensor, nn
@@ -12,7 +12,7 @@ from orsa_gym.models.interface.tensors import Clips, Frames
 from orsa_gym.models.orsa.config import OrsaConfig
 
 Config = TypeVar("Config", bound=OrsaConfig)
-State = TypeVar("State", bound=tuple[Tensor, ...])
+State = TypeVar("State", bound=tuple[Any, ...])
 
 
 class OrsaState(NamedTuple):

@@ -22,10 +22,10 @@ from orsa_gym.camera import as_camera
 from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import ModelSource, load_model, model_hash, obtain_model, shipped_models
-from orsa_gym.models.weights import check_replaceable, read_weights, write_weights
+from orsa_gym.models.weights import check_replaceable, read_saved, write_weights
 from orsa_gym.sb3.description import build_policy, describe_policy
 from orsa_gym.sb3.envs import VecSlotObservation, make_plain_env, make_slot_env, refusing_arguments
-from orsa_gym.sb3.stacking import StackedFrames, check_frames
+from orsa_gym.sb3.stacking import StackedFrames
 from orsa_gym.sb3.stored_env import StoredEnv, describe_env
 from orsa_gym.sb3.values import to_json
 from orsa_gym.wrappers.encoder import SlotEncoder, SlotOptions
@@ -59,13 +59,11 @@ class Agent:
 
     def __init__(self, folder: Path, device: Device, model: ModelSource = None, trust_code: bool = False) -> None:
         self._folder, self._trust_code = folder.absolute(), trust_code
-        target, index = resolve_device(device), read_index(folder, "agent")
-        with self._guard(), reading(index_path(folder, "agent"), RuntimeError, AssertionError):
-            weights = read_weights(folder, index)
+        target, (index, weights) = resolve_device(device), read_saved(folder, "agent")
+        with self._guard(), reading(index_path(folder, "agent"), RuntimeError, AssertionError, gym.error.Error):
             self.policy = build_policy(index["policy"], weights, index["format_version"]).to(target)
             self._env = msgspec.convert(index["env"], StoredEnv)
-            if self._env.frame_stack is not None:
-                check_frames(self._env.frame_stack["n_stack"])
+            self._env.check()
             self.env_id: str | None = self._env.id
             self.made_with: dict[str, Any] = index["made_with"]
             self._options: SlotOptions = {}
@@ -159,7 +157,13 @@ def load_agent(
     folder = shipped[name] if isinstance(name, str) and name in shipped else Path(name)
     if not folder.exists():
         raise OrsaError(f"Unknown agent {str(name)!r}: give an agent's folder, or one of {', '.join(shipped)}.")
-    return Agent(folder, device, model, trust_code)
+    while True:  # a run may be replacing the agent's encoder
+        index = read_index(folder, "agent")
+        try:
+            return Agent(folder, device, model, trust_code)
+        except OrsaError:
+            if index == read_index(folder, "agent"):
+                raise
 
 
 def save_agent(algorithm: BaseAlgorithm, folder: PathLike) -> None:

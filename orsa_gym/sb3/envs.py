@@ -87,6 +87,11 @@ def refusing_arguments(spec: EnvSpec) -> Iterator[None]:
         raise OrsaError(f"Cannot make {spec.id}: {cause}.") from error
 
 
+def _is_batched(spec: EnvSpec) -> bool:
+    """A user may register a room without its vector form, or with wrappers."""
+    return is_room(spec) and spec.vector_entry_point is not None and not spec.additional_wrappers
+
+
 def make_plain_env(
     spec: EnvSpec,
     n_envs: int,
@@ -102,7 +107,7 @@ def make_plain_env(
         return wrap(env) if wrap else env
 
     with refusing_arguments(spec):
-        native = is_room(spec) and wrap is None
+        native = _is_batched(spec) and wrap is None
         envs = _SpreadSeeds(VecMonitor(NativeVecEnv(spec, n_envs, arguments)) if native else make_vec_env(make, n_envs))
     envs.seed(seed)
     return envs
@@ -139,7 +144,7 @@ def make_slot_env(
         env_id = partial(gym.make, env_id)
 
     venv: VecEnv
-    if room and not (wrapper_class or vec_env_cls or vec_env_kwargs or monitor_kwargs):
+    if room and _is_batched(room) and not (wrapper_class or vec_env_cls or vec_env_kwargs or monitor_kwargs):
         log = None if monitor_dir is None else str(Path(monitor_dir) / str(start_index))
         venv = VecMonitor(NativeVecEnv(room, n_envs, env_kwargs or {}), log)
     else:

@@ -65,7 +65,7 @@ class Recipe:
         if misplaced := sorted(given.keys() & _SET_BY_TRAIN):
             cure = "train keeps its own log" if misplaced[0] in _LOGGING else "give it to train itself"
             raise OrsaError(f"The setting {misplaced[0]} does not belong in algorithm_kwargs: {cure}.")
-        defaults = {
+        defaults: dict[str, Any] = {
             name: one.default
             for name, one in parameters(self._class).items()
             if isinstance(one.default, int | float | str) and not name.startswith("_")

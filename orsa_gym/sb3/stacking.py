@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import StackedObservations, VecFrameStack
 
-from orsa_gym._errors import check_integer
+from orsa_gym._errors import check_choice, check_integer
 
 _MOST_FRAMES = 256
 
@@ -20,16 +20,18 @@ def describe_stack(wrapper: VecFrameStack) -> dict[str, Any]:
             return {key: order(part) for key, part in stack.sub_stacked_observations.items()}
         return None if is_image_space(stack.observation_space) else "first" if stack.channels_first else "last"
 
-    check_frames(wrapper.stacked_obs.n_stack)
+    check_stack(wrapper.stacked_obs.n_stack)
     return {"n_stack": wrapper.stacked_obs.n_stack, "channels_order": order(wrapper.stacked_obs)}
 
 
-def check_frames(count: Any) -> None:
-    check_integer("n_stack", count, 1, _MOST_FRAMES)
+def check_stack(n_stack: Any, channels_order: Any = None) -> None:
+    check_integer("n_stack", n_stack, 1, _MOST_FRAMES)
+    for order in channels_order.values() if isinstance(channels_order, dict) else [channels_order]:
+        check_choice("channels_order", order, (None, "first", "last"))
 
 
 class StackedFrames(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], n_stack: int, channels_order: Any) -> None:
+    def __init__(self, env: gym.Env[Any, Any], n_stack: int, channels_order: Any = None) -> None:
         super().__init__(env)
         self._stack: Any = StackedObservations(1, n_stack, env.observation_space, channels_order)  # type: ignore[arg-type]
         self.observation_space = self._stack.stacked_observation_space

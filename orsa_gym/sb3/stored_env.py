@@ -10,15 +10,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, WrapperSpec
+from gymnasium.envs.registration import EnvSpec, WrapperSpec, parse_env_id
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack
 
 from orsa_gym._envs import find_spec, is_room, registering_module
-from orsa_gym._errors import OrsaError
+from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym.room.registry import ENTRY_POINTS
-from orsa_gym.sb3.stacking import describe_stack
+from orsa_gym.sb3.stacking import check_stack, describe_stack
 from orsa_gym.sb3.values import class_path, find_class, from_json, to_json
 from orsa_gym.wrappers.recorder import RecordEpisodes
 from orsa_gym.wrappers.single import SlotObservation
@@ -73,6 +73,17 @@ class StoredEnv:
     wrappers: list[StoredWrapper] = field(default_factory=list)
     slot_wrappers: list[StoredWrapper] = field(default_factory=list)
     frame_stack: dict[str, Any] | None = None
+
+    def check(self) -> None:
+        limit = from_json(self.arguments).get("max_episode_steps")
+        if limit is not None:
+            check_integer("max_episode_steps", limit, 1)
+        if self.id is not None:
+            parse_env_id(self.id)
+        if self.frame_stack is not None:
+            check_stack(**self.frame_stack)
+        for wrapper in (*self.wrappers, *self.slot_wrappers):
+            from_json(wrapper.arguments)
 
     def spec(self) -> EnvSpec:
         """With the stored arguments, whatever is registered under the id now."""

@@ -111,6 +111,8 @@ class _Trained:
     def play(self, shares: NDArray[np.int64], seed: int) -> Iterator[dict[str, Any]]:
         """The last info of each episode, with `shares` episodes in each environment."""
         with closing(self._agent.make_vec_env(len(shares), seed, **self._arguments)) as envs:
+            if (trained := self._agent.policy.action_space) != envs.action_space:
+                raise OrsaError(f"This agent was trained on the actions {trained}, and these are {envs.action_space}.")
             observations, state, ended = envs.reset(), None, None
             while shares.any():
                 actions, state = self._agent.predict(observations, state, ended, self._deterministic)

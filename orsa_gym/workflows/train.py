@@ -21,7 +21,7 @@ from orsa_gym._progress import progress_bar
 from orsa_gym._settings import read_settings
 from orsa_gym._trust import guarding_imports
 from orsa_gym.camera import Camera, camera_entries
-from orsa_gym.models.devices import Device, resolve_device
+from orsa_gym.models.devices import resolve_device
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import ModelSource, model_hash, obtain_model, shipped_models
 from orsa_gym.sb3.agents import AgentFiles, find_encoder, load_agent
@@ -60,7 +60,6 @@ def train(
     config: PathLike | None = None,
     resume: bool = False,
     trust_code: bool = False,
-    device: Device = "auto",
     progress: bool = True,
     **settings: Any,
 ) -> Training:
@@ -72,17 +71,19 @@ def train(
         config: A TOML file of settings, which keywords override.
         resume: Go on from the checkpoint in `out`, with the settings that the run began with.
         trust_code: Allow Python code from inside the model's folder, or from inside `out`.
-        device: "auto", "cpu", "cuda" or "cuda:N".
         progress: Show a progress bar.
         **settings: Any field of `TrainSettings`, such as `steps`, `n_envs`, `model` or `record`. `model` may also be a
             loaded model, and `camera` a `Camera`.
     """
-    out, target, spec = Path(out), resolve_device(device), find_spec(env_id)
+    out, spec = Path(out), find_spec(env_id)
     loaded = settings.pop("model") if isinstance(settings.get("model"), SlotModel) else None
     if isinstance(settings.get("camera"), Camera):
         settings["camera"] = camera_entries(settings["camera"])
+    if isinstance(settings.get("device"), torch.device):
+        settings["device"] = str(settings["device"])
     stated = read_settings(TrainSettings, config, settings)
     stated = replace(stated, model=None) if loaded else stated
+    target = resolve_device(stated.device or "auto")
     with claimed(out), guarding_imports(out, trust_code):
         checkpoint = Checkpoint.read(out) if resume and not _is_new(out, stated.record) else None
         run = resumed_run(spec, stated, checkpoint.notes, out) if checkpoint else new_run(spec, stated)
@@ -93,8 +94,8 @@ def train(
             record_until_the_model_appears(spec, run, resume, progress)
         encoder = _encoder(loaded or stated.model, run, checkpoint, out, target, trust_code) if run.encoded else None
         with (
-            closing(training_envs(spec, run, encoder, resume or bool(waits))) as envs,
-            torch_threads(run.num_threads or torch.get_num_threads()),
+            closing(training_envs(spec, run, encoder, resume or bool(waits), trust_code)) as envs,
+            torch_threads(run.threads or torch.get_num_threads()),
         ):
             rows = _curve_rows(checkpoint, out) if checkpoint else []
             # A resumed run must not play the first episodes again.
@@ -147,6 +148,7 @@ def _encoder(
 
 
 def _learn(learner: BaseAlgorithm, spec: EnvSpec, run: Run, rows: list[Row], out: Path, show: bool) -> None:
+    seconds_per_save = SECONDS_PER_SAVE if run.save_seconds is None else run.save_seconds
     saved_at, slots = 0.0, find_encoder(learner.get_env())
 
     def save() -> None:
@@ -162,7 +164,7 @@ def _learn(learner: BaseAlgorithm, spec: EnvSpec, run: Run, rows: list[Row], out
     def between_updates() -> bool:
         if rows:
             report(rows[-1][0] / run.steps, _status(rows[-1], slots.reloads if slots else 0))
-        if (stop := must_stop()) or time.monotonic() - saved_at >= SECONDS_PER_SAVE:
+        if (stop := must_stop()) or time.monotonic() - saved_at >= seconds_per_save:
             save()
         return not stop
 

@@ -27,7 +27,7 @@ _MOST_RANDOM_STEPS = 20_000  # rooms are fast enough to fill a disk while nobody
 _SECONDS_PER_LOOK = 0.5
 
 
-def training_envs(spec: EnvSpec, run: Run, encoder: SlotModel | None, resume: bool) -> VecEnv:
+def training_envs(spec: EnvSpec, run: Run, encoder: SlotModel | None, resume: bool, trust_code: bool) -> VecEnv:
     """`resume` adds to the episodes that are recorded already."""
     envs = _recorded_envs(spec, run, resume)
     if encoder is None:
@@ -41,7 +41,8 @@ def training_envs(spec: EnvSpec, run: Run, encoder: SlotModel | None, resume: bo
             num_slots=run.num_slots,
             memory=run.observation == "slots",
             reload_model=run.model if run.model and run.reload_model else False,
-            num_threads=run.num_threads or 1,
+            trust_code=trust_code,
+            num_threads=run.threads or 1,
         )
         unless_made.pop_all()
     return slotted

@@ -22,7 +22,7 @@ from orsa_gym.workflows.train_settings import TrainSettings
 
 _TABLES = ("algorithm_kwargs", "policy_kwargs", "env_kwargs", "camera")
 # The model is compared by its weights, so that its folder may move.
-_CHANGEABLE = ("steps", "model", "record", "reload_model", "num_threads")
+_CHANGEABLE = ("steps", "model", "record", "reload_model", "save_seconds", "device", "threads")
 _DEFAULTS = {"algorithm": "ppo", "steps": 200_000, "seed": 0, "image_key": "image", "pose_key": "pose"}
 
 
@@ -47,7 +47,9 @@ class Run:
     algorithm_kwargs: dict[str, Any]
     policy_kwargs: dict[str, Any]
     env_kwargs: dict[str, Any]
-    num_threads: int | None
+    save_seconds: float | None
+    device: str | None
+    threads: int | None
 
     @property
     def encoded(self) -> bool:
@@ -74,7 +76,7 @@ def resumed_run(spec: EnvSpec, settings: TrainSettings, notes: Mapping[str, Any]
         stored = from_json(dict(notes["run"]))
         env_id, fingerprint = stored.pop("env_id"), stored.pop("env", None)
         del stored["encoder"]
-        stored = checked(TrainSettings, stored)
+        stored = checked(TrainSettings, stored | {"device": None})  # this may be another machine
     if env_id != spec.id:
         raise OrsaError(f"The run in {out} began with the env_id {env_id}: give the same, or choose another folder.")
     if fingerprint is not None:
@@ -121,7 +123,7 @@ def _completed(spec: EnvSpec, settings: TrainSettings) -> Run:
         "algorithm_kwargs": algorithm_kwargs,
         "policy_kwargs": recipe.policy_arguments(given["policy_kwargs"] or {}, algorithm_kwargs, pixels),
         "env_kwargs": env_kwargs,
-        "num_threads": given["num_threads"] or (None if pixels else 1),
+        "threads": given["threads"] or (None if pixels else 1),
     }
     run = Run(**given | filled)
     _check(spec, run)

@@ -34,7 +34,9 @@ class TrainSettings:
         algorithm_kwargs: Arguments of the SB3 algorithm, such as gamma=0.9 n_steps=32.
         policy_kwargs: Arguments of its policy, such as net_arch=[128,128] features_extractor_class=module:Class.
         env_kwargs: Arguments of the environment, such as objects=6.
-        num_threads: Torch's threads; 1 by default, and torch's own choice for pixels.
+        save_seconds: Time between saves; 60 by default.
+        device: auto (the default), cpu, cuda or cuda:N.
+        threads: Torch's threads; 1 by default, and torch's own choice for pixels.
     """
 
     algorithm: str | None = None
@@ -54,7 +56,9 @@ class TrainSettings:
     algorithm_kwargs: dict[str, Any] | None = None
     policy_kwargs: dict[str, Any] | None = None
     env_kwargs: dict[str, Any] | None = None
-    num_threads: int | None = None
+    save_seconds: float | None = None
+    device: str | None = None
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         if self.observation is not None:
@@ -64,12 +68,14 @@ class TrainSettings:
             "n_envs": (1, _MOST_ENVS),
             "seed": (0, 2**32 - 1),
             "num_slots": (1, MAX_SLOTS),
-            "num_threads": (1, _MOST_THREADS),
+            "threads": (1, _MOST_THREADS),
         }
         for name, (lowest, highest) in spans.items():
             if getattr(self, name) is not None:
                 check_integer(name, getattr(self, name), lowest, highest)
         if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
             raise OrsaError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
+        if self.save_seconds is not None and not self.save_seconds >= 0:
+            raise OrsaError(f"save_seconds must be a number of at least 0, not {self.save_seconds!r}.")
         if "" in (self.record, self.model):
             raise OrsaError(f"{'record' if self.record == '' else 'model'} is empty: name a folder.")

@@ -36,7 +36,6 @@ def train(
     config: Path | None = None,
     resume: bool = False,
     trust_code: bool = False,
-    device: str = "auto",
 ) -> None:
     """Train an agent on slots, or a baseline.
 
@@ -46,12 +45,11 @@ def train(
         config: A TOML file of settings, which flags override.
         resume: Go on from the checkpoint in the folder.
         trust_code: Allow Python code from inside the model's folder, or the resumed run's.
-        device: auto, cpu, cuda or cuda:N.
     """
     with guarding_imports(out, trust_code or not resume):  # libraries look for optional modules as they load
         from orsa_gym.workflows.train import train
 
-    result = train(env_id, out, config=config, resume=resume, trust_code=trust_code, device=device, **vars(settings))
+    result = train(env_id, out, config=config, resume=resume, trust_code=trust_code, **vars(settings))
     print(f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. The agent is in {out}")
     if result.success_rate is not None:
         print(f"Success rate: {result.success_rate:.2f} over the latest training episodes.")

@@ -1,0 +1,102 @@
+"""The extractor follows the slots' spec, and reads stacked frames."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+from hypothesis import given
+from hypothesis import strategies as st
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import StackedObservations, VecFrameStack
+
+from orsa_gym import OrsaError, SlotSpace, SlotSpec
+from orsa_gym.sb3 import SlotExtractor, SlotPolicy, make_slot_env
+from tests.support import PARTIAL
+
+POSITION, COLOR, FORM = {"position": slice(0, 3)}, {"chromaticity": slice(3, 6)}, {"form": slice(6, 8)}
+SPEC = SlotSpec(9, POSITION | COLOR | FORM, bounded=True)
+
+
+def space_of(slots):
+    rest = {"presence": (0, 1, slots.shape[:1]), "agent": (-1, 1, (4,)), "goal": (0, 1, (2,))}
+    return spaces.Dict({"slots": slots} | {key: spaces.Box(*box) for key, box in rest.items()})
+
+
+def made(space, **options):
+    """With no layer at zero, so that every part counts."""
+    torch.manual_seed(0)
+    extractor = SlotExtractor(space, **options)
+    for weight in extractor.parameters():
+        weight.data += 0.05 * torch.randn_like(weight)
+    return extractor
+
+
+def sample(space, seed):
+    space.seed(seed)
+    return {key: torch.tensor(value)[None] for key, value in space.sample().items()}
+
+
+@pytest.mark.parametrize("parts", [{}, POSITION, COLOR, FORM, POSITION | COLOR, {"color": slice(3, 6)}])
+def test_the_spec_alone_chooses_the_parts(parts):
+    space = space_of(SlotSpace(SlotSpec(64, parts, bounded=True), 5))
+    extractor = made(space)
+    assert (extractor.place is not None) == ("position" in parts)
+    assert (extractor.lookup is not None) == bool(parts.keys() & (COLOR | FORM))
+    assert extractor(sample(space, 0)).shape == (1, extractor.features_dim)
+
+
+def test_bounds_like_a_geo_models_ask_for_nothing():
+    bounds = SlotSpace(SlotSpec(64, POSITION, bounded=True), 5)
+    extractor = SlotExtractor(space_of(spaces.Box(bounds.low, bounds.high)))
+    assert extractor.place is extractor.passage is extractor.lookup is None
+
+
+def test_parts_are_read_wherever_the_spec_puts_them():
+    moved = SlotSpec(9, {"chromaticity": slice(0, 3), "form": slice(3, 5), "position": slice(6, 9)}, bounded=True)
+    usual, other = (made(space_of(SlotSpace(spec, 5))) for spec in (SPEC, moved))
+    seen = sample(space_of(SlotSpace(SPEC, 5)), 0)
+    torch.testing.assert_close(other(seen | {"slots": seen["slots"].roll(-3, -1)}), usual(seen))
+
+
+@given(st.tuples(st.floats(-3, 3), st.floats(-3, 3)))
+def test_moving_the_world_and_the_destination_together_changes_nothing(shift):
+    space = space_of(SlotSpace(SPEC, 5))
+    seen, moved = sample(space, 0), sample(space, 0)
+    moved["slots"][..., :2] += torch.tensor(shift)
+    moved["agent"][..., :2] += torch.tensor(shift)
+    before, after = made(space)(seen), made(space, destination=shift)(moved)
+    torch.testing.assert_close(after[:, :65], before[:, :65], atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(
+        made(space, destination=(shift[0] + 1, shift[1]))(moved)[:, :65], before[:, :65], atol=1e-3
+    )
+
+
+@given(st.integers(0, 1000), st.integers(2, 4))
+def test_both_ways_of_stacking_give_the_same_features_and_earlier_frames_count(seed, count):
+    space = space_of(SlotSpace(SPEC, 5))
+    frames = [sample(space, seed + n) for n in range(count)]
+    on_last = made(StackedObservations(1, count, space).stacked_observation_space, spec=SPEC)
+    on_first = made(batch_space(space, count), spec=SPEC)
+    joined = {key: torch.cat([frame[key] for frame in frames], -1) for key in space}
+    stacked = {key: torch.stack([frame[key] for frame in frames], 1) for key in space}
+    torch.testing.assert_close(on_first(stacked), on_last(joined))
+
+    order = torch.tensor([3, 0, 4, 1, 2])
+    shuffled = stacked | {key: stacked[key][:, :, order] for key in ("slots", "presence")}
+    torch.testing.assert_close(on_first(shuffled), on_first(stacked), atol=1e-4, rtol=1e-4)
+    stacked["slots"][:, 0] += 1
+    assert not torch.allclose(on_first(stacked), on_last(joined), atol=1e-4)
+
+
+def test_ppo_trains_on_stacked_slots_and_says_that_the_spec_was_dropped(model):
+    envs = VecFrameStack(make_slot_env(PARTIAL, 2, model=model), 2)
+    with pytest.warns(UserWarning, match="'spec': model.spec"):
+        ppo = PPO(SlotPolicy, envs, n_steps=4, batch_size=8, seed=0)
+    before = ppo.policy.features_extractor.history.weight.clone()
+    assert not torch.equal(ppo.learn(8).policy.features_extractor.history.weight, before)
+
+
+def test_a_spec_of_other_slots_is_refused():
+    with pytest.raises(OrsaError, match="with 9 numbers"):
+        SlotExtractor(space_of(spaces.Box(-np.inf, np.inf, (5, 12))), spec=SPEC)

@@ -145,3 +145,12 @@ def test_a_mistake_writes_nothing(tmp_path, make, options, cause):
     with pytest.raises(OrsaError, match=cause):
         RecordEpisodes(make(), tmp_path / "data", **options)
     assert not (tmp_path / "data").exists()
+
+
+def test_a_reader_sees_episodes_while_they_are_recorded(tmp_path):
+    with RecordEpisodes(Foreign(length=2), tmp_path, save_seconds=0, **FOREIGN) as env:
+        play(env, 2)
+        dataset = orsa_gym.load_dataset(tmp_path)
+        play(env, 2), play(env, 1)
+        assert (len(dataset), dataset.refresh(), dataset.being_written) == (1, 1, True)
+    assert (dataset.being_written, dataset.refresh()) == (False, 1)

@@ -18,7 +18,8 @@ from orsa_gym.models.interface.tensors import Memory
 from orsa_gym.wrappers.process import check_reachable, return_free_pages, torch_threads
 from orsa_gym.wrappers.reloading import ModelWatcher, Version
 
-Mask, Rows = NDArray[np.bool_], NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.int64]
 
 _FRAMES_PER_TRIM = 6400  # seconds of work on a CPU, against the 5 ms that a trim takes
 

@@ -34,6 +34,7 @@ class DmEnv(gym.Env[Any, Any]):
     """
 
     def __init__(self, task: Any, **arguments: Any) -> None:
+        check_not_forked()  # many tasks draw their own observations, even while they are made
         if isinstance(task, str):
             try:
                 task = resolve_name(task)

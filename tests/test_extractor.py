@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import StackedObservations, VecFrameStack
 
 from orsa_gym import OrsaError, SlotSpace, SlotSpec
-from orsa_gym.sb3 import SlotExtractor, SlotPolicy, make_slot_env
+from orsa_gym.sb3 import SlotExtractor, SlotPolicy, load_agent, make_slot_env, policy
 from tests.support import PARTIAL
 
 POSITION, COLOR, FORM = {"position": slice(0, 3)}, {"chromaticity": slice(3, 6)}, {"form": slice(6, 8)}
@@ -100,3 +100,14 @@ def test_ppo_trains_on_stacked_slots_and_says_that_the_spec_was_dropped(model):
 def test_a_spec_of_other_slots_is_refused():
     with pytest.raises(OrsaError, match="with 9 numbers"):
         SlotExtractor(space_of(spaces.Box(-np.inf, np.inf, (5, 12))), spec=SPEC)
+
+
+def test_sb3s_own_zip_from_the_first_release_loads(tmp_path, model):
+    """It names the policy by this module, and has a plain Box for the slots."""
+    shipped, envs = load_agent(PARTIAL, "cpu", model=model).policy, make_slot_env(PARTIAL, model=model)
+    envs.observation_space = shipped.observation_space
+    ppo = PPO(policy.SlotPolicy, envs, n_steps=8, batch_size=8)
+    ppo.policy.load_state_dict(shipped.state_dict())
+    ppo.save(tmp_path / "ppo")
+    seen = shipped.obs_to_tensor(envs.reset())[0]
+    assert PPO.load(tmp_path / "ppo").policy.predict_values(seen) == shipped.predict_values(seen)

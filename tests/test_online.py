@@ -10,6 +10,7 @@ from stable_baselines3 import PPO
 import orsa_gym
 from orsa_gym.models.loading import model_hash
 from orsa_gym.sb3 import SlotPolicy, load_agent, make_slot_env, save_agent
+from orsa_gym.sb3.agents import find_encoder
 from orsa_gym.workflows import train_envs
 from tests.support import PARTIAL
 
@@ -93,3 +94,12 @@ def test_an_agent_loads_wherever_replacing_its_encoder_stops(tmp_path, monkeypat
         save_agent(new, tmp_path)
     agent = load_agent(tmp_path)
     assert model_hash(agent.model) == model_hash(nudged(agent.made_with["seed"]))
+
+
+def test_make_slot_env_follows_the_folder_that_it_is_given(tmp_path):
+    nudged(1).save(tmp_path)
+    envs = make_slot_env(PARTIAL, model=tmp_path, reload_model=True)
+    envs.reset()
+    nudged(2).save(tmp_path)
+    envs.reset()
+    assert model_hash(find_encoder(envs).model) == model_hash(nudged(2))

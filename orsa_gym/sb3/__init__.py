@@ -2,9 +2,9 @@
 
 from orsa_gym.sb3.agents import Agent, load_agent, save_agent
 from orsa_gym.sb3.envs import VecSlotObservation, make_slot_env
-from orsa_gym.sb3.extractor import SlotExtractor
-from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy
 from orsa_gym.sb3.recorder import VecRecordEpisodes
+from orsa_gym.sb3.slot_extractor import SlotExtractor
+from orsa_gym.sb3.slot_policy import PPO_KWARGS, SlotPolicy
 
 __all__ = [
     "PPO_KWARGS",

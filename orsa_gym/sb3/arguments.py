@@ -18,8 +18,8 @@ from torch import nn
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._settings import check_known
-from orsa_gym.sb3.extractor import SlotExtractor
 from orsa_gym.sb3.pixels import PixelExtractor
+from orsa_gym.sb3.slot_extractor import SlotExtractor
 from orsa_gym.sb3.values import class_path, find_class
 
 _BASES: dict[str, type] = {

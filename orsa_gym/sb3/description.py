@@ -16,8 +16,8 @@ from torch import Tensor
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_POLICY_LAYERS, MAX_POLICY_WIDTH
 from orsa_gym.sb3.arguments import with_class_names, with_objects
-from orsa_gym.sb3.layout import released_options
-from orsa_gym.sb3.policy import SlotPolicy
+from orsa_gym.sb3.layout import with_released_options
+from orsa_gym.sb3.slot_policy import SlotPolicy
 from orsa_gym.sb3.values import class_path, find_class, from_json, to_json
 from orsa_gym.spec import SlotSpace, spec_entries, spec_from_entries
 
@@ -64,8 +64,7 @@ def build_policy(description: dict[str, Any], tensors: dict[str, Tensor], versio
     extractor = arguments.get("features_extractor_class", "SlotExtractor" if name == "slot" else None)
     if version == 1 and extractor == "SlotExtractor":
         stated = arguments.get("features_extractor_kwargs") or {}
-        stated = {key: value for key, value in stated.items() if value is not None}
-        arguments["features_extractor_kwargs"] = released_options(seen["slots"]) | stated  # type: ignore[index]
+        arguments["features_extractor_kwargs"] = with_released_options(seen, stated)
     actions = _build_space(description["actions"], "actions", tensors)
     kind = find_class(_POLICIES.get(name, name), BasePolicy)
     # Any warning was given when the policy was first made.

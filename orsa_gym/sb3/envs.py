@@ -134,7 +134,8 @@ def make_slot_env(
     Rooms run as one batch, unless an argument asks for single environments. Different seeds share no episodes.
     """
     check_integer("n_envs", n_envs, 1)
-    model = obtain_model(model, options.get("device", "auto"))
+    if not options.get("reload_model"):  # which needs the model's folder
+        model = obtain_model(model, options.get("device", "auto"), options.get("trust_code", False))
     spec = None if callable(env_id) else find_spec(env_id)
     room = spec if spec and is_room(spec) else None
     if room:

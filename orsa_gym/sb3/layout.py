@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -57,7 +58,7 @@ class SlotLayout:
         """The spec's parts, with a position or with traits if the caller says that the slots have them."""
         parts = dict(self.spec.parts)
         if traits and not parts.keys() & _GEO_TRAITS:
-            if parts or not released_options(self._box)["traits"]:
+            if parts or not _shown_by_bounds(self._box)["traits"]:
                 raise OrsaError("traits needs slots with a chromaticity or a form, as a geo model's are: leave it out.")
             parts = _POSITION_FIRST | _GEO_TRAITS
         return replace(self.spec, parts=_POSITION_FIRST | parts if positions else parts).parts
@@ -73,7 +74,13 @@ class SlotLayout:
         return stacked.unflatten(-1, (self.frames, -1)).movedim(-2, 1).flatten(2)
 
 
-def released_options(slots: spaces.Box) -> dict[str, bool]:
-    """The extractor's options for an agent of format version 1, which marks them by the bounds of its slots."""
+def with_released_options(space: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The extractor's options for an agent that 0.1.0 stored, whose slots show their parts only by their bounds."""
+    stated = {name: value for name, value in options.items() if value is not None}
+    slots = space.get("slots") if isinstance(space, spaces.Dict) else None
+    return _shown_by_bounds(slots) | stated if type(slots) is spaces.Box else stated
+
+
+def _shown_by_bounds(slots: spaces.Box) -> dict[str, bool]:
     placed = bool(np.isinf(slots.high[..., :3]).all() and np.isfinite(slots.high[..., 3:]).all())
     return {"positions": placed, "traits": placed and slots.shape[-1] >= _SMALLEST_GEO_SLOT}

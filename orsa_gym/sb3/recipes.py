@@ -15,9 +15,9 @@ from torch import nn
 from orsa_gym._errors import OrsaError
 from orsa_gym.sb3.arguments import checked_arguments, parameters, with_objects
 from orsa_gym.sb3.description import check_sizes
-from orsa_gym.sb3.extractor import SlotExtractor
 from orsa_gym.sb3.pixels import PixelExtractor
-from orsa_gym.sb3.policy import PPO_KWARGS, SlotPolicy, level_then_falling
+from orsa_gym.sb3.slot_extractor import SlotExtractor
+from orsa_gym.sb3.slot_policy import PPO_KWARGS, SlotPolicy, level_then_falling
 from orsa_gym.sb3.values import find_class, to_json
 
 _LOGGING = ("tensorboard_log", "verbose")

@@ -105,7 +105,8 @@ def _room_arguments(spec: EnvSpec, run: Run) -> dict[str, Any]:
 
 
 def _view_options(run: Run) -> dict[str, Any]:
-    return {"image_key": run.image_key, "pose_key": run.pose_key, "camera": as_camera(run.camera)}
+    keys = {"image_key": run.image_key, "pose_key": run.pose_key, "depth_key": run.depth_key}
+    return keys | {"camera": as_camera(run.camera)}
 
 
 def _say(text: str) -> None:

@@ -41,6 +41,7 @@ class Run:
     num_slots: int | None
     image_key: str
     pose_key: str
+    depth_key: str | None
     camera: dict[str, Any] | None
     record: str | None
     reload_model: bool
@@ -141,8 +142,9 @@ def _check(spec: EnvSpec, run: Run) -> None:
         raise OrsaError(f"The observation {run.observation!r} needs no model: leave {name} out.")
     if run.record and run.observation == "state":
         raise OrsaError("The observation 'state' has no images to record: leave record out.")
-    if not (run.encoded or run.record) and (run.camera or (run.image_key, run.pose_key) != ("image", "pose")):
-        raise OrsaError("camera, image_key and pose_key are for the slots and for record: leave them out.")
+    keys = run.image_key, run.pose_key, run.depth_key
+    if not (run.encoded or run.record) and (run.camera or keys != ("image", "pose", None)):
+        raise OrsaError("camera, image_key, pose_key and depth_key are for the slots and for record: leave them out.")
     if run.reload_model and not run.model:
         raise OrsaError("reload_model needs model to name the folder that gets newer weights.")
 

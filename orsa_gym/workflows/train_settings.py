@@ -28,6 +28,7 @@ class TrainSettings:
         num_slots: By default as many as the model was trained with.
         image_key: Where the observation keeps the image; "image" by default.
         pose_key: Where the observation keeps the camera's pose; "pose" by default.
+        depth_key: Where it keeps a depth image, for a model that reads one and for record.
         camera: The arguments of a Camera, such as fovy_degrees=45; by default the environment's, or the model's.
         record: A new folder in which to log the agent's episodes as a dataset.
         reload_model: Take up newer weights from the model's folder between episodes.
@@ -50,6 +51,7 @@ class TrainSettings:
     num_slots: int | None = None
     image_key: str | None = None
     pose_key: str | None = None
+    depth_key: str | None = None
     camera: dict[str, Any] | None = None
     record: str | None = None
     reload_model: bool | None = None

@@ -6,8 +6,9 @@ from typing import Any
 from numba import njit
 
 inlined = njit(fastmath=True, error_model="numpy", inline="always")
-# For a function that only kernels call: it is cached as a part of them, and needs no entry from Python.
-helper = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For a function that only kernels call, and that makes no array. It is cached as a part of them, and spared the
+# atomic counting of references to its arrays.
+helper = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 def compiled(function: Callable[..., Any], *, threaded: bool = False) -> Any:

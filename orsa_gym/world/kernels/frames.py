@@ -173,7 +173,7 @@ def _first_mirror(parts: Any) -> int:
     return 0
 
 
-@helper
+@compiled
 def draw_frame(
     tables: Tables, eye: Any, axes: Any, lens: Any, antialias: bool, image: Any, hits: Any, depths: Any
 ) -> None:

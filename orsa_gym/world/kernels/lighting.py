@@ -27,6 +27,7 @@ from orsa_gym.world.kernels.vectors import (
     set_column,
     unit,
     vector,
+    where,
 )
 
 # A shadow ray starts this share of its pixel's depth off the surface, so that no surface shades itself.
@@ -86,7 +87,7 @@ def aim_at_light(rays: Any, beams: Any, light: Any) -> None:
         way = choose(is_lamp, minus(source, point), source)
         length = np.sqrt(dot(way, way) + TINY)
         lit = (rays.hit[i] > ZERO) & (dot(way, normal) > ZERO)
-        set_column(beams.origin, i, along(point, _LIFT * rays.reach[i] if lit else ZERO, normal))
+        set_column(beams.origin, i, along(point, where(lit, _LIFT * rays.reach[i], ZERO), normal))
         set_column(beams.direction, i, scaled(way, ONE / length))
         beams.reach[i], beams.hit[i] = (length if is_lamp else FAR) if lit else ZERO, ZERO
 
@@ -124,7 +125,7 @@ def begin_light(rays: Any, air: Any, back: Any) -> None:
         facing = max(dot(normal, back), ZERO)
         light = along(along(ambient, HALF + HALF * normal[2], skylight), facing, headlight)
         set_column(rays.diffuse, i, along(light, rays.emission[i], _WHITE))
-        set_column(rays.color, i, scaled(_WHITE, specular * _highlight(rays, i, back) if facing > ZERO else ZERO))
+        set_column(rays.color, i, scaled(_WHITE, where(facing > ZERO, specular * _highlight(rays, i, back), ZERO)))
 
 
 @helper

@@ -28,6 +28,7 @@ from orsa_gym.world.kernels.vectors import (
     set_row,
     times,
     vector,
+    where,
 )
 from orsa_gym.world.scene import Shape
 
@@ -52,10 +53,8 @@ def place_on_body(part: Any, position: Any, body_axes: Any, own_axes: Any) -> No
 
 @helper
 def _keep_nearest(rays: Any, i: int, hit: Any, enter: Any, met: bool) -> None:
-    reach, last = rays.reach[i], rays.hit[i]
-    nearer = met & (enter > ZERO) & (enter < reach)
-    rays.reach[i] = enter if nearer else reach
-    rays.hit[i] = hit if nearer else last
+    nearer = met & (enter > ZERO) & (enter < rays.reach[i])
+    rays.reach[i], rays.hit[i] = where(nearer, enter, rays.reach[i]), where(nearer, hit, rays.hit[i])
 
 
 @helper
@@ -144,11 +143,9 @@ def _trace_hull(rays: Any, name: Any, part: Any, faces: Any) -> None:
         for i in range(RAYS):
             closing = -dot(normal, column(rays.step, i)) + TINY
             t = (dot(normal, column(rays.start, i)) + offset) / closing
-            enter, leave, last = rays.enter[i], rays.leave[i], rays.face[i]
-            later = (closing > ZERO) & (t > enter)
-            rays.enter[i] = t if later else enter
-            rays.face[i] = hit if later else last
-            rays.leave[i] = leave if closing > ZERO else min(leave, t)
+            later = (closing > ZERO) & (t > rays.enter[i])
+            rays.enter[i], rays.face[i] = where(later, t, rays.enter[i]), where(later, hit, rays.face[i])
+            rays.leave[i] = where((closing < ZERO) & (t < rays.leave[i]), t, rays.leave[i])
     for i in range(RAYS):
         _keep_nearest(rays, i, rays.face[i], rays.enter[i], rays.enter[i] < rays.leave[i])
 

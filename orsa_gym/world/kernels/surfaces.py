@@ -23,6 +23,7 @@ from orsa_gym.world.kernels.vectors import (
     set_column,
     unit,
     vector,
+    where,
 )
 
 _BYTE = F(1 / 255)
@@ -117,7 +118,7 @@ def begin_surfaces(rays: Any) -> None:
     for i in range(RAYS):
         d = column(rays.direction, i)
         view = unit((-d[0], -d[1], -d[2]))
-        set_column(rays.point, i, along(column(rays.origin, i), rays.reach[i] if rays.hit[i] > ZERO else ZERO, d))
+        set_column(rays.point, i, along(column(rays.origin, i), where(rays.hit[i] > ZERO, rays.reach[i], ZERO), d))
         set_column(rays.to_eye, i, view)
         set_column(rays.normal, i, view)
 
@@ -134,12 +135,11 @@ def describe(rays: Any, index: int, part: Any, faces: Any, texels: Any, texture_
             set_column(rays.normal, i, choose(shows(rays, i, name), normal, column(rays.normal, i)))
     for i in range(RAYS):
         seen = shows(rays, i, name)
-        finish = rays.specular[i], rays.shininess[i], rays.emission[i], rays.metallic[i]
         set_column(rays.albedo, i, choose(seen, color, column(rays.albedo, i)))
-        rays.specular[i] = specular if seen else finish[0]
-        rays.shininess[i] = shininess if seen else finish[1]
-        rays.emission[i] = emission if seen else finish[2]
-        rays.metallic[i] = metallic if seen else finish[3]
+        rays.specular[i] = where(seen, specular, rays.specular[i])
+        rays.shininess[i] = where(seen, shininess, rays.shininess[i])
+        rays.emission[i] = where(seen, emission, rays.emission[i])
+        rays.metallic[i] = where(seen, metallic, rays.metallic[i])
     if part.texture_side:
         if index:
             _project_on_part(rays, part, pixel)

@@ -3,11 +3,27 @@
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from orsa_gym.world.kernels.compiled import helper
 
 F = np.float32
 ZERO, HALF, ONE, TWO, FAR, TINY = F(0), F(0.5), F(1), F(2), F(1e9), F(1e-12)
+
+
+@intrinsic
+def where(typing: Any, condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b`.
+
+    Where that is stored back over `b`, LLVM would use a masked store, which AMD's processors are slow at. Adding 0,
+    without the fast-math flag that would let it be dropped, hides that `b` is unchanged.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(builder.select(*arguments), arguments[1].type(0), flags=("nnan",))
+
+    return types.float32(types.boolean, types.float32, types.float32), generate
 
 
 @helper
@@ -41,7 +57,7 @@ def set_row(table: Any, i: int, v: Any) -> None:
 
 @helper
 def choose(condition: bool, a: Any, b: Any) -> Any:
-    return a[0] if condition else b[0], a[1] if condition else b[1], a[2] if condition else b[2]
+    return where(condition, a[0], b[0]), where(condition, a[1], b[1]), where(condition, a[2], b[2])
 
 
 @helper

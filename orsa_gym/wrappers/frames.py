@@ -25,7 +25,9 @@ class FrameReader:
     def __init__(self, space: spaces.Space[Any], image_key: str, pose_key: str | None, depth_key: str | None) -> None:
         space = check_view_keys(space, image_key, pose_key)
         self._required = {image_key: "images"} | ({} if pose_key is None else {pose_key: "poses"})
-        self._from_observation = self._required | {key: key for key in _FROM_OBSERVATION if key in space.spaces}
+        self._from_observation = self._required | {
+            key: key for key in _FROM_OBSERVATION if key in space.spaces and space[key].shape is not None
+        }
         self._from_info, self._depth_key = dict(_FROM_INFO), depth_key
         if depth_key is not None:
             (self._from_observation if depth_key in space.spaces else self._from_info)[depth_key] = "depths"
@@ -46,11 +48,10 @@ class FrameReader:
         return self.read(self.observation_row(observations, row), self.info_row(infos, row))
 
     def observation_row(self, observations: Mapping[str, Any], row: int) -> dict[str, Any]:
-        batches = ((key, observations.get(key)) for key in self._from_observation)
-        return {key: batch[row] for key, batch in batches if isinstance(batch, np.ndarray)}
+        return {key: observations[key][row] for key in self._from_observation if key in observations}
 
     def info_row(self, infos: Mapping[str, Any], row: int) -> dict[str, Any]:
-        keys = (key for key in self._from_info if isinstance(infos.get(key), np.ndarray))
+        keys = [key for key in infos if key in self._from_info and isinstance(infos[key], np.ndarray)]
         return {key: infos[key][row] for key in keys if f"_{key}" not in infos or infos[f"_{key}"][row]}
 
 
@@ -60,7 +61,8 @@ def arrival(
     """The action that led to a frame, with its reward and end flags. The defaults are those of a first frame."""
     arrays = {"rewards": np.float32(reward), "terminated": bool(terminated), "truncated": bool(truncated)}
     if action_space.shape is not None:
-        arrays["actions"] = np.full(action_space.shape, action, action_space.dtype)
+        arrays["actions"] = np.empty(action_space.shape, action_space.dtype)
+        arrays["actions"][...] = action
     return arrays
 
 

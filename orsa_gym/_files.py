@@ -44,13 +44,13 @@ def writing(path: Path) -> Iterator[None]:
         raise OSError(error.errno, f"Cannot write {path}: {error.strerror}. What was saved before is whole.") from error
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
     """Readers see the old file or the whole new one, whenever the process stops."""
     draft = path.with_name(f".{path.name}.{os.getpid()}{DRAFT_SUFFIX}")
     with writing(path):
         try:
             with draft.open("wb") as file:
-                file.write(content)
+                file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
@@ -43,11 +42,21 @@ def digest_of(episode: Arrays) -> str:
 
 
 def write_shard(path: Path, episodes: Sequence[Arrays]) -> None:
-    arrays = {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
+    """The episodes go straight into the file. The library would copy them twice, which a recording agent waits for."""
     offsets = np.cumsum([0, *(len(episode["images"]) for episode in episodes)]).tolist()
-    # One entry, since safetensors writes several in a random order, and equal data should give equal files.
-    header = {"episodes": json.dumps({"offsets": offsets, "digests": list(map(digest_of, episodes))})}
-    write_atomically(path, safetensors.numpy.save(arrays, header))
+    notes = json.dumps({"offsets": offsets, "digests": list(map(digest_of, episodes))})
+    header: dict[str, Any] = {"__metadata__": {"episodes": notes}}
+    pieces, end = [], 0
+    # The widest types come first, so that every array is aligned.
+    for name, first in sorted(episodes[0].items(), key=lambda item: (-item[1].itemsize, item[0])):
+        parts = [np.ascontiguousarray(episode[name], first.dtype.newbyteorder("<")) for episode in episodes]
+        start, end = end, end + sum(part.nbytes for part in parts)
+        kind = "BOOL" if first.dtype == bool else f"{first.dtype.kind.upper()}{8 * first.itemsize}"
+        header[name] = {"dtype": kind, "shape": [offsets[-1], *first.shape[1:]], "data_offsets": [start, end]}
+        pieces += [part.data for part in parts]
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    write_atomically(path, len(text).to_bytes(8, "little"), text, *pieces)
 
 
 def read_offsets(path: Path) -> list[int]:

@@ -69,6 +69,7 @@ def test_any_environment_with_images_and_poses_can_be_recorded_and_scored(tmp_pa
         (PARTIAL, {"policy": "wander"}, "Unknown policy"),
         (PARTIAL, {"split": "dev"}, "Unknown split"),
         (PARTIAL, {"episodes": 0}, "episodes must be"),
+        (gym.make(PARTIAL, continuous=True), {"policy": PARTIAL}, "other observations or actions"),
         (PARTIAL, {"policy": 5}, "policy must be"),
         (PARTIAL, {"policy": "nowhere:act"}, "Cannot import the policy"),
         (PARTIAL, {"policy": lambda _: None}, "no action of Discrete"),

@@ -36,6 +36,7 @@ def collect(
     pose_key: str | None = "pose",
     depth_key: str | None = None,
     resume: bool = False,
+    trust_code: bool = False,
     progress: bool = True,
 ) -> Dataset:
     """Record an environment into the new folder `out`, and open the result.
@@ -56,6 +57,7 @@ def collect(
         pose_key: The observation's key for the pose, or None to record none.
         depth_key: The key, in the observation or else in the info, of a depth image to store; "depth" in a room.
         resume: Keep the episodes that `out` has, and add new ones up to `episodes` in all.
+        trust_code: Allow an agent whose folder holds Python code that it needs.
         progress: Show a progress bar.
     """
     check_integer("episodes", episodes, 1)
@@ -90,7 +92,7 @@ def collect(
         first = stack.enter_context(writer).episodes
         # A resumed run must not play the first episodes again.
         env_seed, policy_seed = spread_seeds(seed, 2 + 2 * first)[-2:]
-        record = make_recorder(made, chosen, policy_seed)
+        record = make_recorder(made, chosen, policy_seed, trust_code)
         report = stack.enter_context(progress_bar("Collecting", progress))
         for episode in takewhile(lambda _: not must_stop(), range(first, episodes)):
             frames = record(env_seed if episode == first else None)

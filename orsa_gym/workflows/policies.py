@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -96,7 +97,7 @@ def policy_name(policy: str | Actor) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
-def make_recorder(env: gym.Env[Any, Any], name: str | Actor, seed: int) -> Recorder:
+def make_recorder(env: gym.Env[Any, Any], name: str | Actor, seed: int, trust_code: bool = False) -> Recorder:
     if callable(name):
         return partial(_roll_out, env, partial(_users_actor, name, env.action_space))
     if _FUNCTION_NAME.fullmatch(name) and not Path(name).exists():
@@ -107,7 +108,7 @@ def make_recorder(env: gym.Env[Any, Any], name: str | Actor, seed: int) -> Recor
         actions.seed(seed)
         return partial(_roll_out, env, lambda: lambda _: actions.sample())
     if name not in ("views", "explore", "scripted"):
-        return _agent_recorder(env, name, seed)
+        return _agent_recorder(env, name, seed, trust_code)
     if room is None:
         raise OrsaError(f"The policy {name!r} needs one of orsa-gym's rooms: use 'random' or an agent.")
     if name == "explore":
@@ -201,7 +202,7 @@ def agent_actor(agent: "Agent", deterministic: bool = False) -> Actor:
     return act
 
 
-def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
+def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int, trust_code: bool) -> Recorder:
     # Only an agent needs torch, which takes seconds to import.
     from orsa_gym.models.seeding import seeded
     from orsa_gym.sb3.agents import load_agent, shipped_agents
@@ -209,17 +210,32 @@ def _agent_recorder(env: gym.Env[Any, Any], name: str, seed: int) -> Recorder:
 
     if name not in shipped_agents() and not Path(name).exists():
         raise OrsaError(f"Unknown policy {name!r}: use views, explore, scripted, random, module:function, or an agent.")
-    agent, rng = load_agent(name), np.random.default_rng(seed)
-    keys = agent.policy.observation_space.keys()  # type: ignore[attr-defined]
+    agent, rng = load_agent(name, trust_code=trust_code), np.random.default_rng(seed)
     wrapped = agent.wrap(env, keep_image=True)
-    if agent.policy.action_space != env.action_space or not keys <= wrapped.observation_space.keys():  # type: ignore[attr-defined]
+    if agent.policy.action_space != env.action_space or not _provides(
+        wrapped.observation_space, agent.policy.observation_space
+    ):
         raise OrsaError(f"The agent {name!r} was trained on other observations or actions than this environment has.")
+    if agent._env.wrappers or agent._env.slot_wrappers:
+        warnings.warn(
+            f"The agent {name!r} was trained inside Gymnasium wrappers, which are not added here.", stacklevel=2
+        )
 
     def record(env_seed: int | None) -> list[Frame]:
         with seeded(int(rng.integers(2**32)), agent.policy.device), torch_threads():
             return _roll_out(wrapped, partial(agent_actor, agent), env_seed)
 
     return record
+
+
+def _provides(given: gym.Space[Any], needed: gym.Space[Any]) -> bool:
+    """Sides are compared in any order, since SB3 moves an image's channels to the front."""
+    if not (isinstance(given, gym.spaces.Dict) and isinstance(needed, gym.spaces.Dict)):
+        return False
+    return all(
+        key in given.spaces and sorted(given[key].shape or ()) == sorted(part.shape or ())
+        for key, part in needed.items()
+    )
 
 
 def _roll_out(env: gym.Env[Any, Any], new_actor: Callable[[], Actor], seed: int | None) -> list[Frame]:

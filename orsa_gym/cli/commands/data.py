@@ -31,6 +31,7 @@ def collect(
     depth_key: str | None = None,
     no_ground_truth: bool = False,
     resume: bool = False,
+    trust_code: bool = False,
 ) -> None:
     """Log trajectories, with ground truth where the environment has it.
 
@@ -53,6 +54,7 @@ def collect(
         depth_key: Also store depth, from this key of the observation or the info: depth, in a room or with an adapter.
         no_ground_truth: With a MuJoCo camera or in Miniworld, save the time that true masks and positions take.
         resume: Keep the episodes in the folder, and add the rest.
+        trust_code: Allow an agent whose folder holds Python code that it needs.
     """
     if fovy is None and (axes, up) != ("opengl", "z"):
         raise orsa_gym.OrsaError("--axes and --up describe a camera together with --fovy: give that too.")
@@ -76,5 +78,6 @@ def collect(
             pose_key=pose_key,
             depth_key=depth_key,
             resume=resume,
+            trust_code=trust_code,
         )
     print_dataset(dataset)

@@ -59,7 +59,11 @@ def arrival(
     action_space: spaces.Space[Any], action: Any = 0, reward: Any = 0, terminated: Any = False, truncated: Any = False
 ) -> dict[str, Any]:
     """The action that led to a frame, with its reward and end flags. The defaults are those of a first frame."""
-    arrays = {"rewards": np.float32(reward), "terminated": bool(terminated), "truncated": bool(truncated)}
+    arrays: dict[str, Any] = {
+        "rewards": np.float32(reward),
+        "terminated": bool(terminated),
+        "truncated": bool(truncated),
+    }
     if action_space.shape is not None:
         arrays["actions"] = np.empty(action_space.shape, action_space.dtype)
         arrays["actions"][...] = action

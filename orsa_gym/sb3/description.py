@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -111,13 +112,13 @@ def _outputs(policy: BasePolicy, observation: Any) -> np.ndarray:
     hooks = [each.register_forward_hook(lambda _, __, output: features.append(output)) for each in extractors]
     training = policy.training
     try:
-        with torch.random.fork_rng(devices=[]):
-            action = policy.predict(observation, deterministic=True)[0]
+        with torch.random.fork_rng(devices=[]), suppress(ValueError):  # a distribution refuses NaN
+            features.append(torch.as_tensor(policy.predict(observation, deterministic=True)[0]))
     finally:
         policy.set_training_mode(training)
         for hook in hooks:
             hook.remove()
-    return np.concatenate([np.ravel(action), *(each.cpu().numpy().ravel() for each in features)])
+    return np.array([number for each in features for number in each.flatten().tolist()])
 
 
 def _describe_space(space: spaces.Space[Any], name: str, tensors: dict[str, Tensor]) -> dict[str, Any]:

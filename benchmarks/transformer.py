@@ -10,6 +10,7 @@ import tyro
 from torch import Tensor
 
 import orsa_gym
+from orsa_gym.models.geo.model import GeoOrsa
 from orsa_gym.models.geo.slots import ALBEDO, CODE, OBJECTNESS, POSITION, SHAPE, SOFTNESS
 
 CUTS = {
@@ -37,13 +38,13 @@ def main(data: Path, model: str | None = None) -> None:
     def report(name: str) -> None:
         f = orsa_gym.evaluate(loaded, data, progress=False)
         masks, error = f"{f.miou_observed:.3f} | {f.miou_query:.3f}", 1e4 * (f.mse_query or np.nan)
-        print(f"| {name} | {masks} | {error:.1f} | {f.probe_shape:.1%} |")
+        print(f"| {name} | {masks} | {error:.1f} | {f.probe_shape or np.nan:.1%} |")
 
     print("| Transformer | mIoU observed | mIoU queried | MSE queried | Shape probe |\n|---|---|---|---|---|")
     report("Whole")
     with loaded.refiner.register_forward_pre_hook(_no_history):
         report("Reads no earlier slots")
-    for name, part in CUTS.items():
+    for name, part in CUTS.items() if isinstance(loaded, GeoOrsa) else ():
         with loaded.refiner.read.register_forward_hook(partial(_without, part)):
             report(f"May not change {name}")
 

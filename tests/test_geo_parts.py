@@ -12,9 +12,9 @@ from torch.nn.functional import normalize
 from orsa_gym.models.geo import slots as layout
 from orsa_gym.models.geo.belief import Belief, Measurements, covariance, packed, variances
 from orsa_gym.models.geo.identity import hand_over, merge
-from orsa_gym.models.geo.rays import choose_pixels
 from orsa_gym.models.geo.shapes import reach_terms
 from orsa_gym.models.geo.solids import Solids
+from orsa_gym.models.pixels import choose_pixels
 
 BALL, CYLINDER, CUBE = (1, 1, 1, 0, 0), (1, 1, 0, 0, 0), (4 / math.pi, 1, 0, 1, 0)
 RED, BLUE = (0.9, 0.1, 0.1), (0.1, 0.1, 0.9)

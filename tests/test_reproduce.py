@@ -48,6 +48,25 @@ def test_lorms_protocol_tests_on_more_objects_in_unseen_scenes(tmp_path):
     assert json.loads((tmp_path / "lorm/lorm-small-1/test1-2.json").read_text())["scenes"] == 2
 
 
+def test_the_small_study_has_a_teacher_for_every_seed_and_one_run_without(tmp_path, capsys):
+    assert run(tmp_path, "--size small --presets orsa-small --seeds 1 2 --steps 1 --scenes 2") == 0
+    runs = {path.parent.relative_to(tmp_path).as_posix(): path for path in tmp_path.glob("*/*/config.json")}
+    assert {name: json.loads(path.read_text())["made_with"]["teacher"] for name, path in runs.items()} == {
+        "partial-small/orsa-small-1": "orsa-t-geo-room-v1",
+        "partial-small/orsa-small-2": "orsa-t-geo-room-v1",
+        "untaught-small/orsa-small-1": None,
+    }
+    _, taught, untaught = capsys.readouterr().out.split("## ")
+    assert ("as a teacher" in taught, "as a teacher" in untaught) == (True, False)
+    assert "| `orsa`, published | 300,000 | 9.4 ± 0.8 | 88.8 ± 1.8 | 0.79 ± 0.03 | 0.57 ± 0.02 |" in untaught
+
+
+@pytest.mark.parametrize("flags", ["--size huge", "--size small --protocols lorm", "--protocols untaught"])
+def test_a_size_has_only_its_own_protocols(tmp_path, flags, capsys):
+    assert run(tmp_path, flags) == 1
+    assert (capsys.readouterr().err.count("\n"), contents(tmp_path)) == (1, {})
+
+
 def test_a_slow_step_and_a_single_seed_are_written_plainly(monkeypatch):
     monkeypatch.setattr(reproduce, "seconds_a_step", lambda *_: 310.0)
     assert reproduce.estimate(reproduce.Study(["partial"], ["orsa"], [1]), "cpu").splitlines() == [

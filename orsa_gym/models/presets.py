@@ -12,6 +12,7 @@ from orsa_gym.models.lorm.paper import PaperLorm
 from orsa_gym.models.lorm.small import SmallLorm
 from orsa_gym.models.mulmon.model import Mulmon
 from orsa_gym.models.orsa.paper import PaperOrsa
+from orsa_gym.models.orsa.small.model import SmallOrsa
 
 DEFAULT_PRESET = "orsa-t-geo"
 
@@ -41,6 +42,21 @@ _ORSA = Recipe(
 )
 register_model("orsa-t", PaperOrsa, recipe=_ORSA, width=64, window=6)
 register_model("orsa", PaperOrsa, recipe=_ORSA, width=64, transformer=False, window=1)
+
+_ORSA_SMALL = Recipe(
+    steps=12_000,
+    batch_size=16,
+    accumulate=1,
+    observed=(1, 5),
+    queried=3,
+    schedule=Schedule(3e-3, warmup_steps=100, decay_share=0.7),
+    max_gradient_norm=0.1,
+    walk_share=0.2,
+    muon=True,
+    small_operations=True,
+)
+register_model("orsa-t-small", SmallOrsa, recipe=_ORSA_SMALL)
+register_model("orsa-small", SmallOrsa, recipe=_ORSA_SMALL, transformer=False, window=1)
 
 _MULMON = Recipe(
     steps=200_000,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from orsa_gym.data.dataset import Dataset, Episode
 from orsa_gym.models.interface.recipe import Recipe
 from orsa_gym.models.interface.tensors import LABEL_NAMES, Batch
+from orsa_gym.training.teacher import Teacher
 
 _WALK_VIEWS, _BATCHES_PER_WALK = 4, 20
 # The chance that a walker stays on its frame for a step. Some all but stand still, as agents at a wall do.
@@ -30,8 +31,10 @@ class Sampler:
         *,
         depths: bool = False,
         labels: bool = False,
+        teacher: Teacher | None = None,
     ) -> None:
         self._datasets, self._recipe, self._seed, self._key = datasets, recipe, seed, (seed, process)
+        self._teacher = teacher
         self._names = ["images"] + ["poses"] * all("poses" in dataset.names for dataset in datasets)
         self._names += ["depths"] * (depths and all(dataset.has_depths for dataset in datasets))
         self._labels = [name for name in LABEL_NAMES if labels and all(name in dataset.names for dataset in datasets)]
@@ -48,6 +51,8 @@ class Sampler:
             added = dataset[known:]
             self._episodes += added
             self._walks += added if dataset.consecutive else []
+        if self._teacher:
+            self._teacher.label(self._datasets)
 
     def is_walk(self, number: int) -> bool:
         return self._walks_before(number + 1) > self._walks_before(number)
@@ -92,7 +97,8 @@ class Sampler:
             pairs = list(zip(episodes, frames, strict=True))
             return {name: np.stack([episode.rectified(name, chosen) for episode, chosen in pairs]) for name in names}
 
-        return Batch(**stacked(self._names), observed=observed, labels=stacked(self._labels) or None)
+        labels = self._teacher.read(episodes, frames) if self._teacher else stacked(self._labels)
+        return Batch(**stacked(self._names), observed=observed, labels=labels or None)
 
 
 def _shuffled(episode: Episode, observed: int, views: int, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -27,6 +27,7 @@ from orsa_gym.training.run import Run, begin, check_free, reopen
 from orsa_gym.training.settings import PretrainSettings, progress_of
 from orsa_gym.training.sources import Sources, open_datasets
 from orsa_gym.training.start import check_preset
+from orsa_gym.training.teacher import open_teacher
 from orsa_gym.training.trainer import Trainer
 
 _STEPS_PER_LOG = 20
@@ -39,6 +40,7 @@ def pretrain(
     *,
     preset: str | type[SlotModel] | None = None,
     init: PathLike | SlotModel | None = None,
+    teacher: PathLike | SlotModel | None = None,
     device: Device | None = None,
     config: PathLike | None = None,
     resume: bool = False,
@@ -53,16 +55,18 @@ def pretrain(
         out: A new folder for the model, its checkpoint and its TensorBoard curves.
         preset: A registered name, a subclass of `SlotModel`, or its `module:Class`.
         init: A shipped name, a folder or a loaded model to take starting weights from. It is left as it is.
+        teacher: Likewise, a model whose masks and positions guide the first part of the run.
         device: By default CUDA if there is one.
         config: A TOML file of settings. A keyword wins over it.
         resume: Go on from the checkpoint in `out`, if there is one, with that run's settings.
-        trust_code: Let `init` or `out` run Python code from its own folder.
+        trust_code: Let `init`, `teacher` or `out` run Python code from its own folder.
         progress: Whether to show a progress bar.
         **settings: Any other field of `PretrainSettings`, such as `steps`, `learning_rate` or `batch_size`.
     """
     named = {
         "preset": class_name(preset) if isinstance(preset, type) else preset,
-        "init": f"the loaded model {model_hash(init)[:12]}" if isinstance(init, SlotModel) else init,
+        "init": _name(init),
+        "teacher": _name(teacher),
         "device": device and str(device),
     }
     out, given = Path(out), read_settings(PretrainSettings, config, settings | named)
@@ -78,10 +82,17 @@ def pretrain(
                 check_preset(given)
             elif earlier is None:
                 earlier = load_model(given.init, "cpu", trust_code=trust_code)
+        source = teacher if isinstance(teacher, SlotModel) else given.teacher
+        guide = None if source is None else open_teacher(source, given, out, trust_code)
         datasets = open_datasets(data, bool(given.follow), progress)
         processes = Processes(target)
         stack.enter_context(_own_torch(given, processes.device))
-        run = reopen(checkpoint, datasets, given, out, trust_code) if checkpoint else begin(datasets, given, earlier)
+        if checkpoint:
+            run = reopen(checkpoint, datasets, given, out, trust_code, guide)
+        else:
+            run = begin(datasets, given, earlier, guide)
+        if run.teacher:
+            run.teacher.label(datasets, progress and processes.index == 0)
         trainer, seconds = _trainer(run, datasets, processes), 0.0
         if checkpoint:
             with reading(out / CHECKPOINT, RuntimeError):
@@ -90,6 +101,10 @@ def pretrain(
         with stopping_safely() as must_stop, trainer:
             _train(trainer, run, datasets, processes, out, seconds, progress, must_stop)
     return run.model.eval()
+
+
+def _name(model: PathLike | SlotModel | None) -> PathLike | None:
+    return f"the loaded model {model_hash(model)[:12]}" if isinstance(model, SlotModel) else model
 
 
 @contextmanager
@@ -110,7 +125,14 @@ def _trainer(run: Run, datasets: list[Dataset], processes: Processes) -> Trainer
     pays = has_fast_bfloat16(device) and not (device.type == "cpu" and run.recipe.small_operations)
     bfloat16 = pays if precision == "auto" else precision == "bfloat16"
     return Trainer(
-        run.model, run.recipe, datasets, processes, run.settings.seed or 0, bfloat16, bool(run.settings.labels)
+        run.model,
+        run.recipe,
+        datasets,
+        processes,
+        run.settings.seed or 0,
+        bfloat16,
+        bool(run.settings.labels),
+        run.teacher,
     )
 
 

@@ -19,7 +19,7 @@ _WHOLE_NUMBERS = {
 }
 
 # How a run is carried out, and for how long. The other settings decide what it learns, so a resumed run keeps them.
-CHANGEABLE = ("minutes", "steps", "follow", "save_seconds", "device", "precision", "threads")
+CHANGEABLE = ("minutes", "steps", "teacher_cache", "follow", "save_seconds", "device", "precision", "threads")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class PretrainSettings:
         steps: Stop after this many steps. With no budget, the preset's own number.
         seed: Seeds the weights and the batches; 0 by default.
         labels: Learn from the datasets' true masks and positions, for a model that can, such as orsa-t-any.
+        teacher: A shipped model or a folder, whose masks and positions guide the first part of the run.
+        teacher_cache: A folder in which runs share the teacher's outputs. By default each keeps its own.
         follow: Wait for datasets that are still being written, and take up their new episodes as they come.
         learning_rate: The peak rate. Parts of a model with rates of their own keep their ratio to it.
         warmup_steps: The rate rises for at least so many steps.
@@ -61,6 +63,8 @@ class PretrainSettings:
     steps: int | None = None
     seed: int | None = None
     labels: bool | None = None
+    teacher: str | None = None
+    teacher_cache: str | None = None
     follow: bool | None = None
     learning_rate: float | None = None
     warmup_steps: int | None = None
@@ -98,6 +102,8 @@ class PretrainSettings:
         for name in given.keys() & {"warmup_share", "decay_share", "walk_share"}:
             if not 0 <= given[name] <= 1:
                 raise OrsaError(f"{name} must be a share from 0 to 1, not {given[name]!r}.")
+        if self.labels and self.teacher:
+            raise OrsaError("Learn from true labels or from a teacher's: give labels or teacher, not both.")
         fewest, most = given.get("observed", (1, 1))
         check_integer("The fewest observed views", fewest, 1, MAX_TRAINING_VIEWS)
         check_integer("The most observed views", most, fewest, MAX_TRAINING_VIEWS)

@@ -15,6 +15,7 @@ from orsa_gym.models.frame import SceneFrame, has_scale
 from orsa_gym.models.interface.config import ModelConfig
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.registry import find_preset, preset_of
+from orsa_gym.models.orsa.small.config import SmallConfig
 from orsa_gym.models.presets import DEFAULT_PRESET
 from orsa_gym.training.overrides import config_changes
 from orsa_gym.training.settings import PretrainSettings
@@ -24,7 +25,9 @@ _SIDE_STEP = 4  # the side of a patch
 _ENOUGH_EPISODES = 2000  # to tell where the cameras stand
 
 
-def starting_model(datasets: list[Dataset], settings: PretrainSettings, earlier: SlotModel | None) -> SlotModel:
+def starting_model(
+    datasets: list[Dataset], settings: PretrainSettings, earlier: SlotModel | None, teacher: SlotModel | None = None
+) -> SlotModel:
     """A new model, with the weights of an earlier one if there is one."""
     if earlier is None:
         preset = find_preset(settings.preset or DEFAULT_PRESET)
@@ -37,6 +40,9 @@ def starting_model(datasets: list[Dataset], settings: PretrainSettings, earlier:
     changes = config_changes(settings, type(config))
     if "image_size" not in changes and (earlier is None or earlier.suits_any_size):
         changes["image_size"] = _image_size(datasets[0])
+    has_positions = teacher.has_positions if teacher else settings.labels and "object_positions" in datasets[0].names
+    if isinstance(config, SmallConfig) and has_positions:
+        changes.setdefault("read_out", True)
     config, is_placed = replace(config, **changes), True
     if settings.labels:
         _check_labels(preset.network, config.preset, datasets)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -11,14 +11,16 @@ import torch
 from orsa_gym._errors import OrsaError
 from orsa_gym.data.dataset import Dataset
 from orsa_gym.models.devices import flushing_denormals
+from orsa_gym.models.guidance import mask_error, teacher_weight
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.recipe import Recipe
-from orsa_gym.models.interface.tensors import Memory, map_state
+from orsa_gym.models.interface.tensors import Batch, Memory, map_state
 from orsa_gym.models.layers import use_bfloat16
 from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import NOT_FINITE, Checkpoint, optimizer_tensors, restore_optimizer
 from orsa_gym.training.optimizer import make_optimizers
 from orsa_gym.training.processes import Processes
+from orsa_gym.training.teacher import Teacher
 
 
 class Trainer:
@@ -33,9 +35,12 @@ class Trainer:
         seed: int,
         bfloat16: bool,
         labels: bool = False,
+        teacher: Teacher | None = None,
     ) -> None:
         self.model, self.recipe, self.steps, self.bfloat16 = model, recipe, 0, bfloat16
-        self.sampler = Sampler(datasets, recipe, seed, processes.index, depths=model.reads_depths, labels=labels)
+        self.sampler = Sampler(
+            datasets, recipe, seed, processes.index, depths=model.reads_depths, labels=labels, teacher=teacher
+        )
         self._key, self._weights = (seed, processes.index), [w for w in model.parameters() if w.requires_grad]
         if not self._weights:
             raise OrsaError(f"{model.config.preset} has no weight to train: all are frozen.")
@@ -78,12 +83,26 @@ class Trainer:
             batch = self.sampler.batch(number)._replace(memory=memory, progress=progress)
             # DDP need average the gradients only after the last pass.
             with nullcontext() if number == numbers[-1] else getattr(self._shared, "no_sync", nullcontext)():
-                loss, memory = self._shared(batch, rng=rng)
+                loss, memory = self._loss(batch, rng)
                 (loss / passes).backward()
             total += loss.detach() / passes
             if self.sampler.is_walk(number):
                 self._carried = memory.detach()
         return total.item()
+
+    def _loss(self, batch: Batch, rng: torch.Generator) -> tuple[torch.Tensor, Memory]:
+        """A model that does not read labels itself is guided through its masks of the last view that it saw."""
+        if self.model.learns_from_labels or batch.labels is None:
+            return self._shared(batch, rng=rng)
+        loss, memory = self._shared(batch._replace(labels=None), rng=rng)
+        if weight := teacher_weight(batch.progress):
+            last = cast(int, batch.observed) - 1
+            poses, depths = (None if array is None else array[:, last] for array in (batch.poses, batch.depths))
+            masks = self.model.segment(batch.images[:, last], poses, memory, depths=depths)
+            labels = torch.as_tensor(batch.labels["masks"][:, last], device=masks.device)
+            # Models' losses differ in size by many powers of ten, so the teacher's term is a share of each.
+            loss = loss + weight * loss.detach().abs() * mask_error(masks, labels.long())
+        return loss, memory
 
     def checkpoint(self, notes: dict[str, Any]) -> Checkpoint:
         groups = {f"optimizer{n}": optimizer_tensors(optimizer) for n, (optimizer, _) in enumerate(self._optimizers)}

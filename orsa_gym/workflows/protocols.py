@@ -1,7 +1,7 @@
 """The papers' experiments on our rooms, and the figures that the papers give for theirs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 
@@ -31,6 +31,14 @@ class Protocol:
     columns: tuple[Column, ...]
     exams: tuple[Exam, ...]
     room: dict[str, Any] = field(default_factory=dict)
+    teacher: str | None = None
+    minutes: float | None = None  # of each run, in the place of its preset's steps
+    most_seeds: int | None = None
+
+
+class Size(NamedTuple):
+    protocols: Mapping[str, Protocol]
+    seeds: tuple[int, ...]
 
 
 _ORSA_PRESETS = ("orsa-t", "orsa", "mulmon")
@@ -76,3 +84,12 @@ PROTOCOLS = {
         {"objects": (3, 6), "image_size": 128},
     ),
 }
+
+# The paper's preset, for each of ours that stands beside its published row.
+FULL_SIZE = {"orsa-t-small": "orsa-t", "orsa-small": "orsa"}
+_SMALL = replace(PROTOCOLS["partial"], presets=tuple(FULL_SIZE))
+_SMALL_PROTOCOLS = {
+    "partial": replace(_SMALL, exams=(Exam("Partial, with a teacher", 500, _PARTIAL),), teacher="orsa-t-geo-room-v1"),
+    "untaught": replace(_SMALL, exams=(Exam("Partial, with no teacher", 500, _PARTIAL),), minutes=120, most_seeds=1),
+}
+SIZES = {"paper": Size(PROTOCOLS, (42, 43, 44, 45, 46)), "small": Size(_SMALL_PROTOCOLS, (42, 43, 44))}

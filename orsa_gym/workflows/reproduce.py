@@ -24,7 +24,7 @@ from orsa_gym.training.loop import pretrain
 from orsa_gym.training.settings import PretrainSettings
 from orsa_gym.workflows.collect import collect
 from orsa_gym.workflows.evaluate import evaluate
-from orsa_gym.workflows.protocols import PROTOCOLS, Exam, Protocol
+from orsa_gym.workflows.protocols import SIZES, Exam, Protocol
 from orsa_gym.workflows.tables import Figures, duration, results_table, seeds_in_words
 
 _RESULTS, _MARK = "results.md", "reproduce.json"
@@ -40,13 +40,21 @@ class Study:
     minutes: float | None = None
     steps: int | None = None
     scenes: int | None = None
+    size: str = "paper"
+
+    @classmethod
+    def of(cls, size: str, protocols: Sequence[str] | None, seeds: Sequence[int] | None, **others: Any) -> "Study":
+        """With all of that size's protocols and seeds, unless some are named."""
+        check_choice("size", size, SIZES)
+        protocols = tuple(SIZES[size].protocols) if protocols is None else protocols
+        return cls(protocols, seeds=SIZES[size].seeds if seeds is None else seeds, size=size, **others)
 
     def __post_init__(self) -> None:
         for name in ("protocols", "presets", "seeds"):
             if len(set(given := getattr(self, name))) < len(given) or not (given or name == "presets"):
                 raise OrsaError(f"{name} must list one or more, each once: got {list(given)}.")
         for protocol in self.protocols:
-            check_choice("protocol", protocol, PROTOCOLS)
+            check_choice("protocol", protocol, SIZES[self.size].protocols)
         for preset in self.presets:
             if find_preset(preset).network.starts_are_learned and "lorm" in self.protocols:
                 raise OrsaError(f"{preset} cannot take the 11 slots of the protocol lorm: choose other protocols.")
@@ -59,7 +67,8 @@ class Study:
         return {name: value for name in ("minutes", "steps") if (value := getattr(self, name)) is not None}
 
     def protocol(self, name: str) -> Protocol:
-        return replace(PROTOCOLS[name], presets=tuple(self.presets) or PROTOCOLS[name].presets)
+        protocol = SIZES[self.size].protocols[name]
+        return replace(protocol, presets=tuple(self.presets) or protocol.presets)
 
 
 def estimate(study: Study, device: Device = "auto", progress: bool = False) -> str:
@@ -69,15 +78,17 @@ def estimate(study: Study, device: Device = "auto", progress: bool = False) -> s
     with progress_bar("Timing", progress) as report:
         for done, (name, preset) in enumerate(runs):
             report(done / len(runs), preset)
-            side = PROTOCOLS[name].room.get("image_size", RoomSettings.image_size)
+            protocol = study.protocol(name)
+            side = protocol.room.get("image_size", RoomSettings.image_size)
             if (preset, side) not in timed:
                 timed[preset, side] = seconds_a_step(preset, side, target)
-            step, steps = timed[preset, side], find_preset(preset).recipe.steps
+            step, seeds = timed[preset, side], len(study.seeds[: protocol.most_seeds])
+            steps = int(60 * protocol.minutes / step) if protocol.minutes else find_preset(preset).recipe.steps
             budgeted = min(60 * (study.minutes or math.inf), step * (study.steps or math.inf))
-            totals = [totals[0] + step * steps, totals[1] + budgeted]
+            totals = [totals[0] + seeds * step * steps, totals[1] + seeds * budgeted]
             lines.append(f"{name}, {preset}: {step:.2f} s a step, {duration(step * steps)} for {steps:,} steps")
         report(1, "")
-    whole, as_budgeted = (duration(total * len(study.seeds)) if total < math.inf else "" for total in totals)
+    whole, as_budgeted = (duration(total) if total < math.inf else "" for total in totals)
     lines.append(f"On {target}, the full schedules would take about {whole} for {seeds_in_words(len(study.seeds))}.")
     return "\n".join([*lines, f"Your budget takes about {as_budgeted}."] if study.budget else lines)
 
@@ -96,19 +107,23 @@ def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], Non
         say(estimate(study, device, progress=True))
     write_atomically(out / _MARK, json.dumps(asdict(study)).encode())
     for name in study.protocols:
-        protocol, folder = study.protocol(name), out / name
+        protocol, folder = study.protocol(name), out / (name if study.size == "paper" else f"{name}-{study.size}")
         data = _dataset(folder / "train", protocol, None, study.scenes, progress)
         tests = [
             _dataset(folder / f"test{n}", protocol, exam, study.scenes, progress)
             for n, exam in enumerate(protocol.exams)
         ]
         results: list[dict[str, list[Figures]]] = [{preset: [] for preset in protocol.presets} for _ in tests]
-        for seed in study.seeds:
+        teaching = {"teacher": protocol.teacher, "teacher_cache": protocol.teacher and folder / "teacher"}
+        for seed in study.seeds[: protocol.most_seeds]:
             for preset in protocol.presets:
                 say(f"{name}, {preset}, seed {seed}")
-                run, budget = folder / f"{preset}-{seed}", study.budget or {"steps": find_preset(preset).recipe.steps}
+                usual = (
+                    {"minutes": protocol.minutes} if protocol.minutes else {"steps": find_preset(preset).recipe.steps}
+                )
+                run, settings = folder / f"{preset}-{seed}", (study.budget or usual) | teaching
                 model = pretrain(
-                    data, run, preset=preset, seed=seed, resume=True, device=device, progress=progress, **budget
+                    data, run, preset=preset, seed=seed, resume=True, device=device, progress=progress, **settings
                 )
                 for exam, test, result in zip(protocol.exams, tests, results, strict=True):
                     result[preset].append(_figures(model, run, test, exam, progress))

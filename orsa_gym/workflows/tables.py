@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from orsa_gym.models.presets import PRESETS
-from orsa_gym.workflows.protocols import Column, Exam, Protocol
+from orsa_gym.workflows.protocols import FULL_SIZE, Column, Exam, Protocol
 
 Figures = dict[str, Any]  # an `Evaluation`, and what training spent
 
@@ -27,10 +27,11 @@ def results_table(protocol: Protocol, exam: Exam, results: dict[str, list[Figure
     first, header = next(iter(results.values())), ["Model", "Steps", *(column.title for column in protocol.columns)]
     rows, cut_short = [header, len(header) * ["---"]], False
     for preset, runs in results.items():
-        steps, full = np.mean([run["steps"] for run in runs]), PRESETS[preset].recipe.steps
+        steps, name = np.mean([run["steps"] for run in runs]), FULL_SIZE.get(preset, preset)
         rows.append([f"`{preset}`", f"{steps:,.0f}", *(_cell(runs, column) for column in protocol.columns)])
-        if preset in exam.published:
-            rows.append([f"`{preset}`, published", f"{full:,}", *exam.published[preset]])
+        if name in exam.published:
+            full = PRESETS[name].recipe.steps
+            rows.append([f"`{name}`, published", f"{full:,}", *exam.published[name]])
             cut_short |= bool(steps < full)
     floor = {
         column.figure: first[0]["mse_mean_image"] if "mse" in column.figure else None for column in protocol.columns
@@ -38,7 +39,9 @@ def results_table(protocol: Protocol, exam: Exam, results: dict[str, list[Figure
     rows.append(["The mean image", "", *(_cell([floor], column) for column in protocol.columns)])
     lines = [f"| {' | '.join(cell for cell, _ in zip_longest(row, header, fillvalue=''))} |" for row in rows]
     notes = [f"{first[0]['scenes']} unseen scenes, and {seeds_in_words(len(first))}. MSE is in units of 0.0001."]
-    if results.keys() & exam.published.keys():
+    if protocol.teacher:
+        notes.append(f"Our runs began with `{protocol.teacher}` as a teacher, and the paper's had none.")
+    if any(FULL_SIZE.get(preset, preset) in exam.published for preset in results):
         notes.append("The published rows are on the paper's own images.")
     if cut_short:
         notes.append("**These runs are shorter than the paper's, and are no verdict on it.**")

@@ -115,9 +115,10 @@ def show(
 def reproduce(
     *,
     out: Path = Path("runs/reproduce"),
-    protocols: tuple[str, ...] = ("partial", "full", "lorm"),
+    size: str = "paper",
+    protocols: tuple[str, ...] | None = None,
     presets: tuple[str, ...] = (),
-    seeds: tuple[int, ...] = (42, 43, 44, 45, 46),
+    seeds: tuple[int, ...] | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     scenes: int | None = None,
@@ -128,9 +129,10 @@ def reproduce(
 
     Args:
         out: A folder for the data, the models and results.md.
-        protocols: partial and full are ORSA-T's, and lorm is LORM's.
+        size: paper, or small for ORSA-T against ORSA at a size that learns on a CPU.
+        protocols: By default all. partial and full are ORSA-T's, and lorm is LORM's; small has partial and untaught.
         presets: Models in place of each paper's own.
-        seeds: One run of each model for each.
+        seeds: One run of each model for each; by default 42 to 46, or to 44 for small.
         minutes: A time budget for each run. With no budget, the published schedules take GPU-days.
         steps: A budget of steps for each run.
         scenes: At most so many scenes in a dataset, for a trial.
@@ -139,7 +141,7 @@ def reproduce(
     """
     from orsa_gym.workflows import reproduce
 
-    study = reproduce.Study(protocols, presets, seeds, minutes, steps, scenes)
+    study = reproduce.Study.of(size, protocols, seeds, presets=presets, minutes=minutes, steps=steps, scenes=scenes)
     if estimate:
         print(reproduce.estimate(study, device, progress=True))
     else:

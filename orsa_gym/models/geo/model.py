@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym.models.frame import Viewpoints
@@ -18,7 +18,6 @@ from orsa_gym.models.geo.glimpse import FIRST_SPREAD, Glimpse
 from orsa_gym.models.geo.identity import hand_over, merge
 from orsa_gym.models.geo.lighting import LightFit
 from orsa_gym.models.geo.matching import squared_distances
-from orsa_gym.models.geo.rays import choose_pixels
 from orsa_gym.models.geo.refiner import Refiner
 from orsa_gym.models.geo.repeats import FINGERPRINT_SIZE, fingerprint, is_repeat
 from orsa_gym.models.geo.shapes import TYPICAL_SHAPE
@@ -38,6 +37,7 @@ from orsa_gym.models.geo.slots import (
 )
 from orsa_gym.models.interface.tensors import Clips, Frames, Views
 from orsa_gym.models.orsa.algorithm import Orsa, OrsaState, Steps, Tokens, Update
+from orsa_gym.models.pixels import choose_pixels
 from orsa_gym.spec import SlotSpec
 
 _RAYS_PER_PASS = 2**16  # bounds the memory that drawing whole pictures takes
@@ -137,9 +137,8 @@ class GeoOrsa(Orsa[GeoConfig, GeoState]):
         colors, masks = (torch.cat(parts, 2).unflatten(2, (height, width)) for parts in zip(*drawn, strict=True))
         return Views(colors.permute(0, 2, 3, 1).contiguous(), masks)
 
-    def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, steps: Steps, rng: Generator | None
-    ) -> tuple[Tensor, Tensor]:
+    def _view_errors(self, slots: Tensor, clips: Clips, steps: Steps) -> tuple[Tensor, Tensor]:
+        pixels, viewpoints, rng = clips.images, clips.viewpoints, clips.rng
         scenes, views, height, width, _ = pixels.shape
         images, observed = pixels.flatten(0, 1), len(steps.updates)
         chosen, lit = choose_pixels(images, rng), _is_lit(images).view(scenes, views)

@@ -52,10 +52,10 @@ class Inputs:
             raise OrsaError(f"camera must be an orsa_gym.Camera, not {given!r}.")
         return cast(Camera, given or self.config.camera)
 
-    def slots(self, slots: Array) -> Tensor:
+    def slots(self, slots: Array, size: int) -> Tensor:
         slots = self.tensor(slots).float()
-        if slots.ndim != 3 or slots.shape[2] != self.config.slot_size:
-            raise OrsaError(f"slots must have shape (B, K, {self.config.slot_size}), not {tuple(slots.shape)}.")
+        if slots.ndim != 3 or slots.shape[2] != size:
+            raise OrsaError(f"slots must have shape (B, K, {size}), not {tuple(slots.shape)}.")
         return slots
 
     def views(

@@ -230,7 +230,10 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
     ) -> Views:
         """Render slots (B, K, D) from poses (B, 7), at a side or a (height, width); by default the training size."""
         with in_float32(self.device):
-            slots, size = self._inputs.slots(slots), as_size(self.config.image_size if size is None else size)
+            slots, size = (
+                self._inputs.slots(slots, self.spec.size),
+                as_size(self.config.image_size if size is None else size),
+            )
             viewpoints = self._inputs.viewpoints(poses, slots.shape[:1], camera)
             slots = self._moved(slots, self.config.frame.to_scene, camera)
             return self._finished(self.render(slots, viewpoints, *size), size)

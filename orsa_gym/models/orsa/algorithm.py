@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.interface.model import SlotModel
@@ -40,6 +40,7 @@ class Steps(NamedTuple):
 
     tokens: list[Tokens]
     updates: list[Update]
+    goes_on: Tensor  # (B,), whether a scene had been seen before these views
 
 
 class Orsa(SlotModel[Config, State]):
@@ -51,7 +52,7 @@ class Orsa(SlotModel[Config, State]):
 
     def _step(self, tokens: Tokens, history: Tensor, filled: Tensor) -> tuple[Update, Tensor, Tensor]:
         """One pass of the first loop: z_o with its attention, then the history that ends in it."""
-        update = self._update(history[:, -1], tokens)  # Eq. 4
+        update = self._update(self._previous(history, filled), tokens)  # Eq. 4
         refined = self.refiner(history, filled, update) if self.refiner else update.slots  # Eq. 5-8
         slots, kept = self._settle(refined, history[:, -1])
         history = torch.cat([history[:, 1:], kept[:, None]], 1)
@@ -67,7 +68,7 @@ class Orsa(SlotModel[Config, State]):
         return OrsaState(history, filled)
 
     def _loss(self, before: OrsaState, clips: Clips) -> tuple[Tensor, OrsaState]:
-        pixels, viewpoints, observed, rng = clips.images, clips.viewpoints, clips.observed, clips.rng
+        pixels, viewpoints, observed = clips.images, clips.viewpoints, clips.observed
         queried = pixels.shape[1] - observed
         updates, history, filled = [], before.history, before.filled
         encoded = self._encode_all(pixels, viewpoints, observed)  # Eq. 1-3
@@ -76,7 +77,7 @@ class Orsa(SlotModel[Config, State]):
             updates.append(update)
         # An observed view is drawn from its own z_o (Eq. 12), a queried one from the last (Eq. 14).
         slots = torch.stack([update.slots for update in updates + queried * updates[-1:]], 1)
-        errors, penalty = self._view_errors(slots, pixels, viewpoints, Steps(encoded, updates), rng)  # Eq. 9-10
+        errors, penalty = self._view_errors(slots, clips, Steps(encoded, updates, before.filled > 0))  # Eq. 9-10
         loss = errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty  # Eq. 11
         return loss, OrsaState(history, filled)
 
@@ -88,6 +89,10 @@ class Orsa(SlotModel[Config, State]):
         encoded = self.encoder(shown.flatten(0, 1), viewpoints.select(rows.flatten()))
         keys, values = (part.split(scenes) for part in encoded)
         return [Tokens(keys[o], values[o], shown[o], viewpoints.select(rows[o])) for o in range(observed)]
+
+    def _previous(self, history: Tensor, filled: Tensor) -> Tensor:
+        """z_{o-1}, from which the attention starts."""
+        return history[:, -1]
 
     def _update(self, slots: Tensor, tokens: Tokens) -> Update:
         return self.slot_attention(slots, tokens)
@@ -101,9 +106,7 @@ class Orsa(SlotModel[Config, State]):
         """z_0, (K, D)."""
 
     @abstractmethod
-    def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, steps: Steps, rng: Generator | None
-    ) -> tuple[Tensor, Tensor | float]:
+    def _view_errors(self, slots: Tensor, clips: Clips, steps: Steps) -> tuple[Tensor, Tensor | float]:
         """The error (B, V) of drawing each view from slots (B, V, K, D), and any further term of the loss."""
 
 

@@ -1,7 +1,7 @@
 """ORSA-T with the paper's network and loss."""
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.interface.tensors import Clips, Frames, Views
@@ -19,7 +19,7 @@ class PaperOrsa(Orsa[OrsaConfig, OrsaState]):
         super().__init__(config)
         self.initial = nn.Parameter(torch.randn(config.num_slots, config.slot_size))
         self.encoder = Encoder(config)
-        self.slot_attention = ImplicitSlotAttention(config)
+        self.slot_attention = ImplicitSlotAttention(config.slot_size, config.slot_size)
         self.refiner = Refiner(config) if config.transformer else None
         self.decoder = BroadcastDecoder(config)
 
@@ -41,8 +41,6 @@ class PaperOrsa(Orsa[OrsaConfig, OrsaState]):
     def render(self, slots: Tensor, viewpoints: Viewpoints, height: int, width: int) -> Views:
         return self.decoder(self.encoder.with_viewpoint(slots, viewpoints))
 
-    def _view_errors(
-        self, slots: Tensor, pixels: Tensor, viewpoints: Viewpoints, steps: Steps, rng: Generator | None
-    ) -> tuple[Tensor, float]:
-        drawn = self.render(slots.flatten(0, 1), viewpoints, *self.config.image_size).rgb
-        return (drawn.reshape_as(pixels) - pixels).square().mean((2, 3, 4)), 0.0
+    def _view_errors(self, slots: Tensor, clips: Clips, steps: Steps) -> tuple[Tensor, float]:
+        drawn = self.render(slots.flatten(0, 1), clips.viewpoints, *self.config.image_size).rgb
+        return (drawn.reshape_as(clips.images) - clips.images).square().mean((2, 3, 4)), 0.0

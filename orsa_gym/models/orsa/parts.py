@@ -11,7 +11,7 @@ from orsa_gym.models.layers import GridEmbedding, Heavy, mlp, straight_through
 from orsa_gym.models.orsa.algorithm import Tokens, Update
 from orsa_gym.models.orsa.config import OrsaConfig
 
-_VIEW_SIZE, _HIDDEN_SIZE, _ITERATIONS = 32, 128, 3
+_VIEW_SIZE, _HIDDEN_SIZE = 32, 128
 _TRANSFORMER_SIZE, _TRANSFORMER_LAYERS, _HEADS = 128, 4, 8
 _UPSAMPLINGS = 3
 
@@ -44,23 +44,25 @@ class Encoder(nn.Module):
 class ImplicitSlotAttention(nn.Module):
     """Eq. 4. Only the last iteration is differentiated, and its input's gradient goes on to the previous slots."""
 
-    def __init__(self, config: OrsaConfig) -> None:
+    def __init__(
+        self, size: int, token_size: int, hidden_size: int = _HIDDEN_SIZE, iterations: int = 3, epsilon: float = 1e-8
+    ) -> None:
         super().__init__()
-        size = config.slot_size
-        self.query = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, size, bias=False))
-        self.gru = nn.GRUCell(size, size)
-        self.residual = nn.Sequential(nn.LayerNorm(size), mlp(size, _HIDDEN_SIZE, size))
+        self.iterations, self.epsilon = iterations, epsilon
+        self.query = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, token_size, bias=False))
+        self.gru = nn.GRUCell(token_size, size)
+        self.residual = nn.Sequential(nn.LayerNorm(size), mlp(size, hidden_size, size))
 
     def forward(self, previous: Tensor, tokens: Tokens) -> Update:
         slots = previous
         with torch.no_grad():
-            for _ in range(_ITERATIONS):
+            for _ in range(self.iterations):
                 slots = self._iterate(slots, tokens).slots
         return self._iterate(straight_through(slots, previous), tokens)
 
     def _iterate(self, slots: Tensor, tokens: Tokens) -> Update:
-        log_attention = (self.query(slots) @ tokens.keys.mT / math.sqrt(slots.shape[-1])).log_softmax(1)
-        weights = log_attention.exp() + 1e-8
+        log_attention = (self.query(slots) @ tokens.keys.mT / math.sqrt(tokens.keys.shape[-1])).log_softmax(1)
+        weights = log_attention.exp() + self.epsilon
         inputs = weights @ tokens.values / weights.sum(-1, keepdim=True)
         slots = self.gru(inputs.flatten(0, 1), slots.flatten(0, 1)).view_as(slots)
         return Update(slots + self.residual(slots), log_attention)

@@ -3,16 +3,14 @@
 import torch
 from torch import Generator, Tensor
 
-_RAYS_PER_VIEW = 160
 
-
-def choose_pixels(images: Tensor, rng: Generator | None) -> Tensor:
+def choose_pixels(images: Tensor, rng: Generator | None, per_view: int = 160) -> Tensor:
     """Flat indices (N, R) into images (N, H, W, 3): half anywhere, half near edges.
 
     Edges are found between every second pixel, and a ray falls on either side alike, or outlines would drift.
     """
     count, height, width, _ = images.shape
-    shape, device = (count, _RAYS_PER_VIEW // 2), images.device
+    shape, device = (count, per_view // 2), images.device
     grid = images[:, ::2, ::2].permute(3, 0, 1, 2).contiguous()
     rising, falling = grid[..., 1:, :-1] - grid[..., :-1, 1:], grid[..., 1:, 1:] - grid[..., :-1, :-1]
     cumulative = (rising.square_().addcmul_(falling, falling).sum(0).flatten(1) + 1e-4).cumsum(1)

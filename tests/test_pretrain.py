@@ -10,6 +10,7 @@ from orsa_gym.models.loading import model_hash
 from orsa_gym.models.presets import PRESETS
 from orsa_gym.training import loop
 from orsa_gym.training.batches import Sampler
+from orsa_gym.training.checkpoint import Checkpoint
 from orsa_gym.training.optimizer import orthogonalize
 from orsa_gym.training.trainer import Trainer
 from tests.support import contents
@@ -133,3 +134,15 @@ def test_muons_direction_is_close_to_the_svds(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
     assert torch.linalg.matrix_norm(orthogonalize(matrix) - left @ right, 2) < 0.35
+
+
+@pytest.mark.parametrize("name", ["init", "teacher", "preset"])
+def test_a_network_in_the_wrong_place_is_named_in_one_line(views, tmp_path, name):
+    with pytest.raises(orsa_gym.OrsaError, match=r"\A[^\n]*Sequential[^\n]*\Z"):
+        pretrain(views, tmp_path, **{name: torch.nn.Sequential(torch.nn.Linear(2, 2))})
+
+
+def test_a_checkpoint_of_a_later_format_is_refused_by_name(views, tmp_path):
+    Checkpoint({"format_version": 3}, {}).write(tmp_path)
+    with pytest.raises(orsa_gym.OrsaError, match=r"format version 3.*upgrade"):
+        pretrain(views, tmp_path, resume=True)

@@ -16,6 +16,8 @@ from orsa_gym.models.weights import serialize
 CHECKPOINT = "checkpoint.safetensors"
 NOT_FINITE = "Training has reached numbers that are not finite. The last checkpoint is untouched."
 
+_FORMAT_VERSION = 2
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -26,8 +28,10 @@ class Checkpoint:
     def read(cls, folder: Path) -> "Checkpoint":
         path = folder / CHECKPOINT
         with reading(path, SafetensorError), safe_open(path, "pt") as file:
-            names = file.keys()
-            return cls(json.loads(file.metadata()["notes"]), {name: file.get_tensor(name).clone() for name in names})
+            names, notes = file.keys(), json.loads(file.metadata()["notes"])
+            if (version := notes.get("format_version", 1)) > _FORMAT_VERSION:
+                raise OrsaError(f"{path} has format version {version}, past {_FORMAT_VERSION}: upgrade orsa-gym.")
+            return cls(notes, {name: file.get_tensor(name).clone() for name in names})
 
     @classmethod
     def of(cls, notes: dict[str, Any], **groups: dict[str, Tensor]) -> "Checkpoint":
@@ -36,7 +40,8 @@ class Checkpoint:
     def write(self, folder: Path) -> None:
         if not all(tensor.isfinite().all() for tensor in self.tensors.values()):
             raise OrsaError(NOT_FINITE)
-        write_atomically(folder / CHECKPOINT, serialize(self.tensors, {"notes": json.dumps(self.notes)}))
+        notes = json.dumps({"format_version": _FORMAT_VERSION} | self.notes)
+        write_atomically(folder / CHECKPOINT, serialize(self.tensors, {"notes": notes}))
 
     def group(self, group: str) -> dict[str, Tensor]:
         prefix = f"{group}/"

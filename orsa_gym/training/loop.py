@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike, is_vacant, reading, versions
 from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed, stopping_safely
 from orsa_gym._progress import progress_bar
@@ -63,6 +64,8 @@ def pretrain(
         progress: Whether to show a progress bar.
         **settings: Any other field of `PretrainSettings`, such as `steps`, `learning_rate` or `batch_size`.
     """
+    if isinstance(preset, torch.nn.Module):
+        raise OrsaError(f"preset takes a class, and this is a {type(preset).__name__}: give a loaded model as init.")
     named = {
         "preset": class_name(preset) if isinstance(preset, type) else preset,
         "init": _name(init),
@@ -104,6 +107,8 @@ def pretrain(
 
 
 def _name(model: PathLike | SlotModel | None) -> PathLike | None:
+    if isinstance(model, torch.nn.Module) and not isinstance(model, SlotModel):
+        raise OrsaError(f"{type(model).__name__} is no SlotModel: give one, a model's folder or a shipped name.")
     return f"the loaded model {model_hash(model)[:12]}" if isinstance(model, SlotModel) else model
 
 

@@ -33,6 +33,8 @@ class FirstPerson:
         self._height = min(
             dice.log(0.3, 0.55) if dice.chance(0.12) else dice.log(0.55, 2.4), 0.85 * stage.place.ceiling
         )
+        if dice.chance(0.8):
+            self._height = min(self._height, dice.uniform(0.4, 0.8) * stage.place.wall_height)
         # Objects nearer than `_nearest` are under the picture, so a high camera with a narrow view must look down.
         least = max(0, math.atan2(self._height, 0.8 * max(stage.place.area)) - half_view)
         self._pitch = least + (0 if dice.chance(0.4) else dice.uniform(-0.08, 0.55))
@@ -112,7 +114,7 @@ class Outside:
         )
         self.azimuth = dice.integer(0, 3) * math.pi / 2 if dice.chance(0.35) else dice.angle()
         half = math.sqrt(place.area[0] * place.area[1])
-        self._distance = half * (dice.uniform(0.55, 1.35) / math.tan(half_view) + 0.35)
+        self._distance = half * (dice.log(0.6, 1.5 if half > 2 else 2.8) / math.tan(half_view) + 0.35)
         middle = ORIGIN
         for thing in stage.things:
             middle = add(middle, thing.position, 1 / len(stage.things))
@@ -166,8 +168,8 @@ class Outside:
 
 def on_wrist(stage: Stage, arm: Arm) -> Path:
     dice = stage.dice
-    offset = (0.0, arm.thickness * dice.uniform(1.3, 2.4), -arm.hand_length * dice.uniform(0, 0.4))
-    tilt = about(0, -dice.uniform(0, 0.45))
+    offset = (0.0, arm.thickness * dice.uniform(1.1, 2.2), -arm.hand_length * dice.uniform(0.3, 0.6))
+    tilt = about(0, -dice.uniform(0, 0.35))
     while True:
         hand = arm.hand
         yield add(hand.position, rotate(hand.orientation, offset)), compose(hand.orientation, tilt)

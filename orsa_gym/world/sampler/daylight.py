@@ -57,8 +57,8 @@ def lit(dice: Dice, scene: Scene, reach: float) -> Scene:
     colored, gamma = dice.pick((0, 0, 0, 0.5, 1)), dice.uniform(1.2, 2) if dice.chance(0.25) else 1.0
     ambient, direct = dice.uniform(0.15, 0.9), dice.uniform(0.3, 1) * dice.chance(0.93)
     head, overhead = dice.uniform(0.1, 0.7) * dice.chance(0.45), dice.uniform(0.1, 0.6) * dice.chance(0.35)
-    brightness = dice.uniform(0.35, 0.7) if dice.chance(0.08) else dice.uniform(0.9, 1.4)
-    exposure = brightness / math.sqrt(gamma) / (ambient + 0.7 * (direct + head + overhead))
+    brightness = dice.uniform(0.35, 0.7) if dice.chance(0.08) else dice.uniform(0.85, 1.3)
+    exposure = brightness / math.sqrt(gamma) / (ambient + 0.7 * (direct + head) + 0.85 * overhead)
     sky, haze = _sky(dice)
     return replace(
         scene,

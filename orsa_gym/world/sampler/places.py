@@ -52,6 +52,7 @@ class Place:
     roaming: tuple[float, float]
     steepest_hidden: float = 0.0
     ceiling: float = math.inf
+    wall_height: float = math.inf
     parts: list[Part] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
 
@@ -183,10 +184,11 @@ def room(place: Place) -> None:
     dice, sides = place.dice, place.dice.pick((4, 4, 4, 4, 4, 4, 6, 8, 12))
     spare = dice.log(1.05, 1.6)
     half_x, half_y = (spare * half for half in (place.area if sides == 4 else [max(place.area)] * 2))
-    high, place.roaming = dice.log(1, 5), (half_x, half_y)
+    high, place.roaming = dice.log(1.2, 6), (half_x, half_y)
     wider = 1 / math.cos(math.pi / sides) if sides != 4 else 1
     _floor(place, half_x * wider, half_y * wider)
     _walls(place, half_x, half_y, high, sides=sides)
+    place.wall_height = high
     if place.inside and high > 1.8 and dice.chance(0.5):
         _ceiling(place, half_x * wider, half_y * wider, high)
     if place.inside and min(half_x, half_y) > 2 and dice.chance(0.45):
@@ -211,7 +213,7 @@ def maze(place: Place) -> None:
     dice, decor = place.dice, place.decor
     cell = dice.log(1.2, 2.6)
     reach = max(2, min(4, round(1.3 * max(place.area) / cell)))
-    half, high = (reach + 0.5) * cell, dice.log(0.7, 3) if place.inside else dice.log(0.2, 0.9)
+    half, high = (reach + 0.5) * cell, dice.log(1, 3.5) if place.inside else dice.log(0.2, 0.9)
     place.roaming = (half, half)
     place.area = (half, half) if not place.inside else (min(half, 1.2 * place.area[0]), min(half, 1.2 * place.area[1]))
     _floor(place, *((_ENDLESS, _ENDLESS) if dice.chance(0.5) else (half, half)))
@@ -241,7 +243,7 @@ def maze(place: Place) -> None:
         place.parts.append(Part(Shape.PLANE, size, centre, material=decor.surface(0.6), casts_shadow=False))
     if place.inside and high > 1.8 and dice.chance(0.3):
         _ceiling(place, half, half, 0.9 * high)
-    place.steepest_hidden = 0.85
+    place.steepest_hidden, place.wall_height = 0.85, high
 
 
 def yard(place: Place) -> None:

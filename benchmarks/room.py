@@ -8,9 +8,10 @@ import gymnasium as gym
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from orsa_gym.room.renderers import MujocoRenderer, Truth, blank_images
+from orsa_gym.room.renderers import RayCaster, Truth, blank_images
 from orsa_gym.room.rooms import Rooms
 from orsa_gym.room.settings import RoomSettings
+from orsa_gym.room.wild_renderers import WildRayCaster
 
 ENV_ID = "OrsaRoom-Partial-v0"
 
@@ -22,19 +23,21 @@ class Agreement(NamedTuple):
     worst_difference: float  # the mean over the worst view
 
 
-def compare_renderers(views: int, seed: int, size: int = 64) -> Agreement:
+def compare_renderers(views: int, seed: int, size: int = 64, look: str = "plain") -> Agreement:
     """Views alternate between both cameras. In half of them the objects are lifted and turned at random."""
-    rooms, rng, row = Rooms(1, RoomSettings(objects=(3, 6))), np.random.default_rng(seed), np.array([0])
-    physics, reference, results = rooms.physics, MujocoRenderer(rooms.physics), []
+    rooms = Rooms(1, RoomSettings(objects=(3, 6), renderer="mujoco", look=look))
+    rng, row, physics, reference, results = np.random.default_rng(seed), rooms.all, rooms.physics, rooms.renderer, []
+    caster = WildRayCaster(physics) if look == "wild" else RayCaster(physics)
     for view in range(views):
         rooms.reset(row, [rng])
+        caster.load(0, rooms.scenes[0])
         if view % 4 >= 2:
             physics.batch.bind("mocap_quat")[0, 1:] = Rotation.random(6, rng).as_quat(scalar_first=True)
             physics.batch.bind("mocap_pos")[0, 1:, 2] += 0.2
             physics.place(row, physics.stances.copy())
         camera = physics.model.camera(("partial", "full")[view % 2]).id
         images, ours, theirs = blank_images(2, size), Truth.blank(1, size), Truth.blank(1, size)
-        rooms.renderer.draw(row, camera, images[:1], ours)
+        caster.draw(row, camera, images[:1], ours)
         reference.draw(row, camera, images[1:], theirs)
         difference = np.abs(images[0].astype(int) - images[1]).mean()
         results.append((difference, np.mean(ours.geoms == theirs.geoms), np.median(abs(ours.depths - theirs.depths))))

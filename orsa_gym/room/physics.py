@@ -15,6 +15,7 @@ from orsa_gym.room.step_kernels import find_clear, note_contacts, plan_motions, 
 
 Rows = NDArray[np.intp]
 Listener = Callable[[Rows], None]
+Extension = Callable[[Any, int], None]  # takes the room's MjSpec, and the most objects
 
 STRIDE = 0.4  # metres
 TURN = math.radians(30)
@@ -39,7 +40,7 @@ _MASS, _INERTIA = 0.2, 0.05
 _DRAG = (2.0, 2.0, 200.0, 200.0, 200.0, 1.0)
 
 
-def _compile_room(max_objects: int, movable: bool) -> mujoco.MjModel:
+def _compile_room(max_objects: int, movable: bool, extend: Extension | None) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_file(str(bundled("assets", "room.xml")))
     for index in range(max_objects):
         name = f"object{index}"
@@ -56,6 +57,8 @@ def _compile_room(max_objects: int, movable: bool) -> mujoco.MjModel:
             refname=name,
             intprm=[1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1],
         )
+    if extend:
+        extend(spec, max_objects)
     model = spec.compile()
     model.dof_damping[3:].reshape(-1, len(_DRAG))[:] = _DRAG
     return model
@@ -71,8 +74,8 @@ class Physics:
         tints: The colours (5, 3) of the floor and the walls, which a scene's brightness multiplies.
     """
 
-    def __init__(self, count: int, max_objects: int, movable: bool = False) -> None:
-        self.model, self._movable = _compile_room(max_objects, movable), movable
+    def __init__(self, count: int, max_objects: int, movable: bool = False, extend: Extension | None = None) -> None:
+        self.model, self._movable = _compile_room(max_objects, movable, extend), movable
         # One thread, because MuJoCo's own pool would not survive a fork.
         self.batch = Batch(self.model, count, nthread=1)
         self.first_object: int = self.model.geom("object0").id

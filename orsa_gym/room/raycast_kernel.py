@@ -3,6 +3,9 @@
 A picture is drawn in tiles, and a tile tests only the solids and shadows that can reach it. Camera rays share one
 origin, and so do shadow rays when cast from the lamp, so one routine serves both. Loops over a tile's rays have no
 branches, so that the compiler vectorises them.
+
+The ray caster of `orsa_gym.world` draws all this and more, at several times the cost. This one keeps the plain look
+fast, and the same to the byte.
 """
 
 from functools import partial
@@ -12,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym.room.atomics import swap_if
-from orsa_gym.room.compiled import compiled, inlined
+from orsa_gym.world.from_mujoco import HIDDEN_GROUP
+from orsa_gym.world.kernels.compiled import compiled, inlined
+from orsa_gym.world.kernels.vectors import along, between_planes, between_roots, dot, times
 
 Array = NDArray[Any]
 
-_PLANE, _SPHERE, _CYLINDER, _BOX = 0, 2, 5, 6  # mjtGeom
-_HIDDEN_GROUP = 3
+DRAWABLE = _PLANE, _SPHERE, _CYLINDER, _BOX = 0, 2, 5, 6  # mjtGeom
 _F = np.float32
 _ZERO, _ONE, _NOTHING, _FAR, _TINY = _F(0), _F(1), _F(-1), _F(1e9), _F(1e-12)
 # A shadow ray stops this far along the way to its surface, so that no surface shades itself.
@@ -51,47 +55,18 @@ class Stage(NamedTuple):
 
 
 @inlined
-def _vector(values: Array, start: int = 0, stride: int = 1) -> Any:
+def vector_of(values: Array, start: int = 0, stride: int = 1) -> Any:
     return _F(values[start]), _F(values[start + stride]), _F(values[start + 2 * stride])
 
 
 @inlined
 def _rows(values: Array, start: int = 0) -> Any:
-    return _vector(values, start), _vector(values, start + 3), _vector(values, start + 6)
+    return vector_of(values, start), vector_of(values, start + 3), vector_of(values, start + 6)
 
 
 @inlined
-def _columns(matrix: Array) -> Any:
-    return _vector(matrix, 0, 3), _vector(matrix, 1, 3), _vector(matrix, 2, 3)
-
-
-@compiled
-def _dot(a: Any, b: Any) -> Any:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@compiled
-def _along(start: Any, distance: Any, step: Any) -> Any:
-    return start[0] + distance * step[0], start[1] + distance * step[1], start[2] + distance * step[2]
-
-
-@compiled
-def _times(rows: Any, v: Any) -> Any:
-    return _dot(rows[0], v), _dot(rows[1], v), _dot(rows[2], v)
-
-
-@compiled
-def _between_planes(start: Any, step: Any, half_width: Any) -> Any:
-    inverse = _ONE / (step + _TINY)
-    middle, half = -start * inverse, half_width * abs(inverse)
-    return middle - half, middle + half
-
-
-@compiled
-def _between_roots(a: Any, half_b: Any, c: Any) -> Any:
-    discriminant = half_b * half_b - a * c
-    root, inverse = np.sqrt(max(discriminant, _ZERO)), _ONE / (a + _TINY)
-    return (-half_b - root) * inverse, (root - half_b) * inverse
+def columns_of(matrix: Array) -> Any:
+    return vector_of(matrix, 0, 3), vector_of(matrix, 1, 3), vector_of(matrix, 2, 3)
 
 
 @inlined
@@ -104,28 +79,34 @@ def _keep_nearest(tile: Array, i: int, name: Any, enter: Any, leave: Any) -> Non
 @compiled
 def _trace(tile: Array, geom: Array, origin: int) -> None:
     """Shorten the rays from `origin`, _EYE or _LAMP, that meet one geom."""
-    name, kind, size, axes, o = geom[_ID], geom[_KIND], _vector(geom, _SIZE), _rows(geom, _AXES), _vector(geom, origin)
+    name, kind, size, axes, o = (
+        geom[_ID],
+        geom[_KIND],
+        vector_of(geom, _SIZE),
+        _rows(geom, _AXES),
+        vector_of(geom, origin),
+    )
     if kind == _PLANE:
         for i in range(_RAYS):
-            _keep_nearest(tile, i, name, o[2] / max(-_dot(axes[2], _vector(tile, i, _RAYS)), _TINY), _FAR)
+            _keep_nearest(tile, i, name, o[2] / max(-dot(axes[2], vector_of(tile, i, _RAYS)), _TINY), _FAR)
     elif kind == _SPHERE:
         for i in range(_RAYS):
-            d = _times(axes, _vector(tile, i, _RAYS))
-            enter, leave = _between_roots(_dot(d, d), _dot(o, d), _dot(o, o) - size[0] * size[0])
+            d = times(axes, vector_of(tile, i, _RAYS))
+            enter, leave = between_roots(dot(d, d), dot(o, d), dot(o, o) - size[0] * size[0])
             _keep_nearest(tile, i, name, enter, leave)
     elif kind == _CYLINDER:
         outside = o[0] * o[0] + o[1] * o[1] - size[0] * size[0]
         for i in range(_RAYS):
-            d = _times(axes, _vector(tile, i, _RAYS))
-            side = _between_roots(d[0] * d[0] + d[1] * d[1], o[0] * d[0] + o[1] * d[1], outside)
-            caps = _between_planes(o[2], d[2], size[2])
+            d = times(axes, vector_of(tile, i, _RAYS))
+            side = between_roots(d[0] * d[0] + d[1] * d[1], o[0] * d[0] + o[1] * d[1], outside)
+            caps = between_planes(o[2], d[2], size[2])
             _keep_nearest(tile, i, name, max(side[0], caps[0]), min(side[1], caps[1]))
     elif kind == _BOX:
         for i in range(_RAYS):
-            d = _times(axes, _vector(tile, i, _RAYS))
-            a = _between_planes(o[0], d[0], size[0])
-            b = _between_planes(o[1], d[1], size[1])
-            c = _between_planes(o[2], d[2], size[2])
+            d = times(axes, vector_of(tile, i, _RAYS))
+            a = between_planes(o[0], d[0], size[0])
+            b = between_planes(o[1], d[1], size[1])
+            c = between_planes(o[2], d[2], size[2])
             _keep_nearest(tile, i, name, max(a[0], max(b[0], c[0])), min(a[1], min(b[1], c[1])))
 
 
@@ -138,8 +119,14 @@ def _put(tile: Array, index: int, value: Any, where: bool) -> None:
 @compiled
 def _paint(tile: Array, geom: Array) -> None:
     """Where the geom is seen, set its colour, and its normal's dot product with the way back to the lamp."""
-    name, kind, size, axes, o = geom[_ID], geom[_KIND], _vector(geom, _SIZE), _rows(geom, _AXES), _vector(geom, _LAMP)
-    red, green, blue = _vector(geom, _COLOR)
+    name, kind, size, axes, o = (
+        geom[_ID],
+        geom[_KIND],
+        vector_of(geom, _SIZE),
+        _rows(geom, _AXES),
+        vector_of(geom, _LAMP),
+    )
+    red, green, blue = vector_of(geom, _COLOR)
     for i in range(_RAYS):
         seen = tile[_HIT + i] == name
         _put(tile, _RED + i, red, seen)
@@ -150,7 +137,7 @@ def _paint(tile: Array, geom: Array) -> None:
         return
     a, b, c = _ONE / size[0], _ONE / size[1], _ONE / size[2]
     for i in range(_RAYS):
-        d = _times(axes, _vector(tile, i, _RAYS))
+        d = times(axes, vector_of(tile, i, _RAYS))
         # On the unit solid, a point of the surface is its own normal once the axes of other faces are zeroed.
         x, y, z = (o[0] + d[0]) * a, (o[1] + d[1]) * b, (o[2] + d[2]) * c
         ball, box = kind == _SPHERE, kind == _BOX
@@ -164,8 +151,8 @@ def _paint(tile: Array, geom: Array) -> None:
 @compiled
 def _shade(tile: Array, strength: Any, ambient: Any, colors: Array) -> None:
     for i in range(_RAYS):
-        beam = _vector(tile, i, _RAYS)
-        direct = strength * max(tile[_FACING + i], _ZERO) / np.sqrt(_dot(beam, beam))
+        beam = vector_of(tile, i, _RAYS)
+        direct = strength * max(tile[_FACING + i], _ZERO) / np.sqrt(dot(beam, beam))
         level = _F(255) * (ambient + (direct if tile[_HIT + i] < _ZERO else _ZERO))
         for channel in range(3):
             colors[3 * i + channel] = np.int32(min(tile[_RED + channel * _RAYS + i] * level, _F(255)) + _F(0.5))
@@ -176,13 +163,13 @@ def _tabulate(stage: Stage, groups: Array, row: int, eye: Any, lamp: Any, table:
     """The rows of `table` that describe this room's drawn geoms."""
     count = 0
     for index in range(len(groups)):
-        if groups[index] >= _HIDDEN_GROUP or stage.geom_rgba[row, index, 3] == 0:
+        if groups[index] >= HIDDEN_GROUP or stage.geom_rgba[row, index, 3] == 0:
             continue
-        kind, centre = stage.geom_type[row, index], _vector(stage.geom_xpos[row, index])
-        axes, (a, b, c) = _columns(stage.geom_xmat[row, index]), _vector(stage.geom_size[row, index])
+        kind, centre = stage.geom_type[row, index], vector_of(stage.geom_xpos[row, index])
+        axes, (a, b, c) = columns_of(stage.geom_xmat[row, index]), vector_of(stage.geom_size[row, index])
         size = (a, a, a) if kind == _SPHERE else (a, a, b) if kind == _CYLINDER else (a, b, c)
-        entries = (_F(index), _F(kind)) + size + _vector(stage.geom_rgba[row, index]) + axes[0] + axes[1] + axes[2]
-        origins = _times(axes, _along(eye, -_ONE, centre)) + _times(axes, _along(lamp, -_ONE, centre))
+        entries = (_F(index), _F(kind)) + size + vector_of(stage.geom_rgba[row, index]) + axes[0] + axes[1] + axes[2]
+        origins = times(axes, along(eye, -_ONE, centre)) + times(axes, along(lamp, -_ONE, centre))
         for column, entry in enumerate(entries + origins):
             table[count, column] = entry
         count += 1
@@ -192,14 +179,14 @@ def _tabulate(stage: Stage, groups: Array, row: int, eye: Any, lamp: Any, table:
 @compiled
 def _bound(geom: Array, floor: Array, view: Any, eye_to_lamp: Any, corners: Array) -> None:
     """Fill `corners` (16, 3) with those of a solid's box, then with their shadows on the floor, in camera axes."""
-    axes, size, up = _rows(geom, _AXES), _vector(geom, _SIZE), _vector(floor, _AXES + 6)
+    axes, size, up = _rows(geom, _AXES), vector_of(geom, _SIZE), vector_of(floor, _AXES + 6)
     for n in range(8):
         beam = (_ZERO, _ZERO, _ZERO)
         for axis in range(3):
-            beam = _along(beam, (size[axis] if n >> axis & 1 else -size[axis]) - geom[_LAMP + axis], axes[axis])
-        to_floor = floor[_LAMP + 2] / max(-_dot(up, beam), _F(1e-3))
+            beam = along(beam, (size[axis] if n >> axis & 1 else -size[axis]) - geom[_LAMP + axis], axes[axis])
+        to_floor = floor[_LAMP + 2] / max(-dot(up, beam), _F(1e-3))
         for place, distance in ((n, _ONE), (n + 8, max(to_floor, _ONE))):
-            corners[place, 0], corners[place, 1], corners[place, 2] = _times(view, _along(eye_to_lamp, distance, beam))
+            corners[place, 0], corners[place, 1], corners[place, 2] = times(view, along(eye_to_lamp, distance, beam))
 
 
 @compiled
@@ -224,6 +211,11 @@ def mark_ready(states: Array, indices: Array) -> None:
 
 
 @compiled
+def mark_drawn(states: Array, n: int) -> None:
+    swap_if(states, n, _TAKEN, DRAWN)
+
+
+@compiled
 def all_drawn(states: Array) -> bool:
     """Whether the pictures that other threads have taken get done in a moment."""
     looks = 0
@@ -236,7 +228,7 @@ def all_drawn(states: Array) -> bool:
 
 
 @compiled
-def _take(states: Array, last: int, patience: int) -> int:
+def take(states: Array, last: int, patience: int) -> int:
     """The next picture after `last` that is ready, going round. It gives -1 when none is to come, or comes in time."""
     for _ in range(1 + patience // len(states)):
         to_come = False
@@ -274,12 +266,12 @@ def draw(
     tile, colors = np.zeros(_TILE_SIZE, _F), np.empty(3 * _RAYS, np.uint8)
     table, corners = np.empty((len(groups), _GEOM_SIZE), _F), np.empty((16, 3), _F)
     seen, shaded = np.empty((len(groups), 2, strips), np.bool_), np.empty((len(groups), 2, strips), np.bool_)
-    n = _take(states, -1, patience)
+    n = take(states, -1, patience)
     while n >= 0:
         row = rows[n]
-        eye, lamp = _vector(stage.cam_xpos[row, camera]), _vector(stage.light_xpos[row, 0])
-        right, up, back = _columns(stage.cam_xmat[row, camera])
-        down, ahead, eye_to_lamp = _along(up, _F(-2), up), _along(back, _F(-2), back), _along(lamp, -_ONE, eye)
+        eye, lamp = vector_of(stage.cam_xpos[row, camera]), vector_of(stage.light_xpos[row, 0])
+        right, up, back = columns_of(stage.cam_xmat[row, camera])
+        down, ahead, eye_to_lamp = along(up, _F(-2), up), along(back, _F(-2), back), along(lamp, -_ONE, eye)
         strength, ambient = _F(stage.light_diffuse[row, 0, 0]), _F(stage.light_ambient[row, :, 0].sum())
         drawn, image = _tabulate(stage, groups, row, eye, lamp, table), images[n].reshape(-1)
         for g, geom in enumerate(drawn):
@@ -296,7 +288,7 @@ def draw(
             height, width = min(_SIDE, size - top), min(_SIDE, size - left)
             for i in range(_RAYS):
                 u, v = first + step * _F(np.int32(left + i % _SIDE)), first + step * _F(np.int32(top + i // _SIDE))
-                tile[_X + i], tile[_Y + i], tile[_Z + i] = _along(_along(ahead, u, right), v, down)
+                tile[_X + i], tile[_Y + i], tile[_Z + i] = along(along(ahead, u, right), v, down)
                 tile[_REACH + i], tile[_HIT + i] = _FAR, _NOTHING
             for g in range(len(drawn)):
                 if seen[g, 0, x] and seen[g, 1, y]:
@@ -324,5 +316,5 @@ def draw(
                 source, target = np.uint64(3 * line * _SIDE), np.uint64(3 * ((top + line) * size + left))
                 for byte in range(np.uint64(3 * width)):
                     image[target + byte] = colors[source + byte]
-        swap_if(states, n, _TAKEN, DRAWN)
-        n = _take(states, n, patience)
+        mark_drawn(states, n)
+        n = take(states, n, patience)

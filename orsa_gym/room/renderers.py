@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from orsa_gym._opengl import OffscreenRenderer
 from orsa_gym.camera import Camera, half_extent
 from orsa_gym.room.physics import Physics, Rows
-from orsa_gym.room.raycast_kernel import DRAWN, READY, Stage, draw
+from orsa_gym.room.raycast_kernel import DRAWABLE, DRAWN, READY, Stage, draw
+from orsa_gym.room.scene import Scene
+from orsa_gym.world.from_mujoco import is_drawn, type_name, undrawable
 
 Images = NDArray[np.uint8]  # (n, S, S, 3)
 States = NDArray[np.int32]  # (n,)
@@ -32,6 +34,13 @@ class Truth(NamedTuple):
 class Renderer(ABC):
     def __init__(self, physics: Physics) -> None:
         self._batch = physics.batch
+
+    @staticmethod  # noqa: B027
+    def extend(spec: "mujoco.MjSpec", max_objects: int) -> None:
+        """Add to the room's model whatever this renderer needs in it."""
+
+    def load(self, row: int, scene: Scene) -> None:  # noqa: B027
+        """Hear of the scene that a simulation now holds."""
 
     def draw(self, rows: Rows, camera: int, images: Images, truth: Truth | None = None) -> None:
         """Fill `images`, and `truth` if it is given."""
@@ -52,11 +61,23 @@ def blank_images(count: int, size: int) -> Images:
 _NO_TRUTH = Truth.blank(0, 0)
 
 
+def _check_drawable(model: "mujoco.MjModel") -> None:
+    for geom in filter(partial(is_drawn, model), range(model.ngeom)):
+        material = model.geom_matid[geom]
+        if model.geom_type[geom] not in DRAWABLE:
+            raise undrawable(model, geom, f"of type {type_name(model, geom)}")
+        if model.geom_rgba[geom, 3] < 1:
+            raise undrawable(model, geom, "translucent")
+        if material >= 0 and model.mat_texid[material].max() >= 0:
+            raise undrawable(model, geom, "textured")
+
+
 class RayCaster(Renderer):
     """Needs no OpenGL, and is safe to fork. Several threads may run one job at once."""
 
     def __init__(self, physics: Physics) -> None:
         super().__init__(physics)
+        _check_drawable(physics.model)
         batch = physics.batch
         self._groups = physics.model.geom_group
         self._half_views = [half_extent(Camera(fovy), 1, 1)[0] for fovy in physics.model.cam_fovy]
@@ -72,6 +93,8 @@ class RayCaster(Renderer):
 
 class MujocoRenderer(Renderer):
     """MuJoCo's OpenGL renderer. A context is made at the first picture, since forking after that hangs."""
+
+    _EXTRA_GEOMS = 0
 
     def __init__(self, physics: Physics) -> None:
         super().__init__(physics)
@@ -94,6 +117,7 @@ class MujocoRenderer(Renderer):
             self._batch.get_data(rows[n], self._data)
             mujoco.mj_fwdPosition(self._model, self._data)
             renderer.update_scene(self._data, camera)
+            self._paint(rows[n], renderer)
             images[n], states[n] = renderer.render(), DRAWN
             if truth:
                 renderer.enable_segmentation_rendering()
@@ -102,9 +126,13 @@ class MujocoRenderer(Renderer):
                 truth.depths[n] = renderer.render()
                 renderer.disable_depth_rendering()
 
+    def _paint(self, row: int, renderer: "mujoco.Renderer") -> None:
+        """Change the scene that is about to be drawn."""
+
     def _open(self, size: int) -> OffscreenRenderer:
         if size not in self._by_size:
-            self._by_size[size] = OffscreenRenderer(self._model, size, size, max_geom=self._model.ngeom + 1)
+            geoms = self._model.ngeom + 1 + self._EXTRA_GEOMS
+            self._by_size[size] = OffscreenRenderer(self._model, size, size, max_geom=geoms)
         return self._by_size[size]
 
 

@@ -20,6 +20,7 @@ from orsa_gym.room.step_kernels import read_state
 from orsa_gym.room.task_checks import check_scene, checked_cue, checked_distances, checked_outcome, checked_target
 from orsa_gym.room.tasks import GOAL_SIZE, State, Task
 from orsa_gym.room.true_slots import TrueSlots
+from orsa_gym.room.wild_renderers import WILD_RENDERERS
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -53,8 +54,9 @@ class Rooms:
         self.settings, self.all = settings, np.arange(count)
         self.task = settings.make_task()
         self._max_objects = settings.object_counts[1]
-        self.physics = Physics(count, self._max_objects, self.task.movable)
-        self.renderer = RENDERERS[settings.renderer](self.physics)
+        renderer = (WILD_RENDERERS if settings.look == "wild" else RENDERERS)[settings.renderer]
+        self.physics = Physics(count, self._max_objects, self.task.movable, renderer.extend)
+        self.renderer = renderer(self.physics)
         self.camera_id: int = self.physics.model.camera(settings.view).id
         self.camera = Camera(self.physics.model.cam_fovy[self.camera_id])
 
@@ -80,10 +82,9 @@ class Rooms:
         self.physics.set_state(state.physics)
         for values, saved in zip(self._episodes, state.episodes, strict=True):
             values[...] = saved
-        if self._true_slots:
-            for row, scene in state.scenes.items():
-                if scene is not self.scenes.get(row):
-                    self._true_slots.load(row, scene)
+        for row, scene in state.scenes.items():
+            if scene is not self.scenes.get(row):
+                self._show(row, scene)
         self.scenes, self.task.__dict__ = state.scenes.copy(), _copied(state.task)
 
     @property
@@ -214,6 +215,10 @@ class Rooms:
     def _load(self, row: int, scene: Scene) -> None:
         self.physics.load(row, scene)
         self.scenes[row] = scene
+        self._show(row, scene)
+
+    def _show(self, row: int, scene: Scene) -> None:
+        self.renderer.load(row, scene)
         if self._true_slots:
             self._true_slots.load(row, scene)
 

@@ -16,7 +16,7 @@ from orsa_gym.room.scene import MAX_OBJECTS, SCENE_SEEDS
 from orsa_gym.room.task_checks import check_rules
 from orsa_gym.room.tasks import Task
 
-_PRESENTATION = ("observation", "renderer", "image_size", "ground_truth", "render_mode")
+_PRESENTATION = ("observation", "renderer", "look", "image_size", "ground_truth", "render_mode")
 _VECTOR_ONLY = ("num_threads", "default_autoreset_mode")
 
 
@@ -36,6 +36,7 @@ class RoomSettings:
     render_mode: str | None = None
     split: str = "train"
     scene_seeds: Sequence[int] | None = None
+    look: str = "plain"
     num_threads: int | None = None
     # A TOML file's `autoreset_mode`. A single room must pass over that, yet refuse a keyword that it cannot obey.
     default_autoreset_mode: str = AutoresetMode.NEXT_STEP.value
@@ -49,6 +50,7 @@ class RoomSettings:
         check_choice("view", self.view, ("partial", "full"))
         check_choice("observation", self.observation, ("image", "state"))
         check_choice("renderer", self.renderer, ("raycast", "mujoco"))
+        check_choice("look", self.look, ("plain", "wild"))
         check_choice("reward", self.reward, ("dense", "sparse"))
         check_choice("render_mode", self.render_mode, (None, "rgb_array"))
         check_choice("split", self.split, SCENE_SEEDS)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orsa_gym.room.compiled import compiled
+from orsa_gym.world.kernels.compiled import compiled
 
 Array = NDArray[Any]
 

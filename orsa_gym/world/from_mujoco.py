@@ -13,7 +13,7 @@ from orsa_gym.world.scene import BLACK, Light, Material, Part, Scene, Shape, Vec
 from orsa_gym.world.texture import Texture
 
 _GEOM, _TEXTURE = mujoco.mjtGeom, mujoco.mjtTexture
-_HIDDEN_GROUP = 3
+HIDDEN_GROUP = 3
 _ENDLESS = 1000  # half the side of an endless plane, in model extents
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 _CONVEX = 0.98  # the share of its hull's volume that a mesh must fill
@@ -44,20 +44,28 @@ def scene_from_mujoco(model: Any, data: Any, labels: ArrayLike | None = None) ->
     parts = [
         _part(model, geom, texture)._replace(label=int(numbers[geom]))
         for geom in range(model.ngeom)
-        if model.geom_group[geom] < _HIDDEN_GROUP and _rgba(model, geom)[3] > 0
+        if is_drawn(model, geom)
     ]
     lit, head = np.flatnonzero(model.light_active), model.vis.headlight
-    sky, haze = _sky(model)
+    (sky, haze), head_on = _sky(model), bool(head.active)
     return Scene(
         tuple(parts),
         np.hstack([data.xpos, data.xquat], dtype=np.float32),
         tuple(_light(model, data, index) for index in lit),
-        ambient=_tuple(model.light_ambient[lit].sum(0) + head.active * head.ambient),
-        headlight=_tuple(head.active * head.diffuse),
-        headlight_specular=float(head.active * head.specular.mean()),
+        ambient=_tuple(model.light_ambient[lit].sum(0) + head_on * head.ambient),
+        headlight=_tuple(head_on * head.diffuse),
+        headlight_specular=float(head_on * head.specular.mean()),
         sky=Material(sky),
         haze=haze,
     )
+
+
+def is_drawn(model: Any, geom: int) -> bool:
+    return bool(model.geom_group[geom] < HIDDEN_GROUP and _rgba(model, geom)[3] > 0)
+
+
+def type_name(model: Any, geom: int) -> str:
+    return str(_GEOM(model.geom_type[geom]).name).removeprefix("mjGEOM_").lower()
 
 
 def undrawable(model: Any, geom: int, reason: str) -> OrsaError:
@@ -103,7 +111,7 @@ def _solid(model: Any, geom: int) -> Part:
     if kind == _GEOM.mjGEOM_MESH:
         return _hull(model, geom)
     if kind not in solids:
-        raise undrawable(model, geom, f"of type {kind.name.removeprefix('mjGEOM_').lower()}")
+        raise undrawable(model, geom, f"of type {type_name(model, geom)}")
     return solids[kind]
 
 
@@ -138,12 +146,14 @@ def _material(model: Any, geom: int, solid: Part, texture: Any) -> Material:
         return plain
     repeats = _tuple(model.mat_texrepeat[index]) if model.tex_type[image] == _TEXTURE.mjTEXTURE_2D else (1, 1)
     width, height = (1.0 if model.mat_texuniform[index] else size or 1.0 for size in model.geom_size[geom, :2])
+    tile = (2 * width / (repeats[0] or 1), 2 * height / (repeats[1] or 1))
+    across, down = (size / length if size else 0.5 for size, length in zip(model.geom_size[geom], tile, strict=False))
     return plain._replace(
         color=BLACK,
         texture=texture(image),
         tints=((red, 0.0, 0.0), (0.0, green, 0.0), (0.0, 0.0, blue)),
-        tile=(2 * width / (repeats[0] or 1), -2 * height / (repeats[1] or 1)),
-        shift=(-0.5, -0.5),
+        tile=(tile[0], -tile[1]),
+        shift=(across, down),
     )
 
 

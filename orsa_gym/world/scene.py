@@ -44,7 +44,7 @@ class Material(NamedTuple):
         shininess: Their Blinn-Phong exponent.
         emission: Light of its own, where 1 gives the full colour in the dark.
         metallic: How much of its shading is a blurred reflection of the sky, from 0 to 1.
-        reflectance: How much of the scene the part's +z face mirrors. Only a scene's first such part is a mirror.
+        reflectance: How much of the other parts its +z face mirrors. Only a scene's first such part is a mirror.
     """
 
     color: Vector = (0.5, 0.5, 0.5)

@@ -1,7 +1,7 @@
 """An image that repeats, with its mipmaps."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from orsa_gym._errors import OrsaError
@@ -35,3 +35,7 @@ class Texture:
             top += side + 1
         self.texels = rows.ravel()
         self.mean = tuple((int(rows[-1, 0]) >> shift & 255) / 255 for shift in (0, 8, 16))
+
+    def image(self) -> NDArray[np.uint8]:
+        """The largest level (side, side, 3)."""
+        return self.texels.view(np.uint8).reshape(-1, self.side + 1, 4)[: self.side, : self.side, :3]

@@ -112,7 +112,7 @@ def _shade(rays: Any, beams: Any, tables: Tables, listed: Any, shadows: Any, bac
 
 @helper
 def _bounce(rays: Any, echoes: Any, name: Any, normal: Any) -> bool:
-    """Start `echoes` from the rays that hit the mirror's face, and say whether any did. `across` marks them."""
+    """Start `echoes` from the rays that hit the mirror's face, and say whether any did."""
     count = ZERO
     for i in range(RAYS):
         on_face = (
@@ -121,15 +121,14 @@ def _bounce(rays: Any, echoes: Any, name: Any, normal: Any) -> bool:
         set_column(echoes.origin, i, column(rays.point, i))
         set_column(echoes.direction, i, reflected(column(rays.direction, i), normal))
         echoes.reach[i], echoes.hit[i] = FAR if on_face else ZERO, ZERO
-        rays.across[i] = ONE if on_face else ZERO
-        count += rays.across[i]
+        count += ONE if on_face else ZERO
     return count > ZERO
 
 
 @helper
 def _add_echoes(rays: Any, echoes: Any, reflectance: Any) -> None:
     for i in range(RAYS):
-        share = reflectance * rays.across[i]
+        share = reflectance if echoes.hit[i] > ZERO else ZERO
         set_column(rays.color, i, along(column(rays.color, i), share, column(echoes.color, i)))
 
 

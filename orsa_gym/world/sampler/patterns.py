@@ -13,9 +13,9 @@ Field = NDArray[np.floating]  # (S, S), from 0 to 1, and it repeats without a se
 Layers = tuple[Field, Field]
 
 STOCK = 1024  # textures in a split; each is made when it is first used
-_SIDE = 64
-_Y, _X = (np.mgrid[:_SIDE, :_SIDE].astype(np.float32) + 0.5) / _SIDE
-_DOWN, _ACROSS = np.fft.fftfreq(_SIDE, 1 / _SIDE)[:, None], np.fft.rfftfreq(_SIDE, 1 / _SIDE)
+SIDE = 64
+_Y, _X = (np.mgrid[:SIDE, :SIDE].astype(np.float32) + 0.5) / SIDE
+_DOWN, _ACROSS = np.fft.fftfreq(SIDE, 1 / SIDE)[:, None], np.fft.rfftfreq(SIDE, 1 / SIDE)
 
 
 def _numpy(dice: Dice) -> np.random.Generator:
@@ -29,7 +29,7 @@ def _noise(dice: Dice, stretch: float = 1.0, smoothness: float | None = None) ->
     return np.clip(0.5 + (field - field.mean()) / (4 * field.std()), 0, 1)
 
 
-def _below(field: Field, level: float | Field, blur: float = 1 / _SIDE) -> Field:
+def _below(field: Field, level: float | Field, blur: float = 1 / SIDE) -> Field:
     return np.clip(0.5 + (level - field) / blur, 0, 1)
 
 
@@ -105,7 +105,7 @@ def _motifs(dice: Dice) -> Layers:
     count, power, size = dice.pick((1, 2, 4, 6)), dice.pick((1, 2, 2, 8)), dice.uniform(0.12, 0.42)
     x = _X * count + np.floor(_Y * count + 0.5) * dice.pick((0, 0.5)) * (count > 1)
     distance = (_to_edge(x) ** power + _to_edge(_Y * count) ** power) ** (1 / power)
-    return _below(distance, size, count / _SIDE), _below(distance, size * dice.uniform(0.3, 0.8), count / _SIDE)
+    return _below(distance, size, count / SIDE), _below(distance, size * dice.uniform(0.3, 0.8), count / SIDE)
 
 
 def _cells(dice: Dice) -> Layers:
@@ -122,7 +122,7 @@ def _cells(dice: Dice) -> Layers:
 
 def _collage(dice: Dice) -> Layers:
     """Overlapping rectangles and discs, as on a poster or a panel."""
-    layers = np.zeros((2, _SIDE, _SIDE))
+    layers = np.zeros((2, SIDE, SIDE))
     for _ in range(dice.integer(4, 20)):
         x, y = _to_edge(_X[:1] - dice.random()) / dice.log(0.02, 0.3), _to_edge(_Y[:, :1] - dice.random())
         y = y / dice.log(0.02, 0.3)

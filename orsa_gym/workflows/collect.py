@@ -16,6 +16,7 @@ from orsa_gym._progress import progress_bar
 from orsa_gym.camera import Camera, as_camera
 from orsa_gym.data.dataset import Dataset, load_dataset
 from orsa_gym.data.writer import DatasetWriter
+from orsa_gym.workflows.collect_worlds import WORLDS, collect_worlds
 from orsa_gym.workflows.policies import Actor, EnvSource, choose_policy, make_recorder, policy_name, prepare_env
 from orsa_gym.wrappers.frames import FrameReader, episode_arrays
 from orsa_gym.wrappers.inputs import find_camera
@@ -42,7 +43,7 @@ def collect(
     """Record an environment into the new folder `out`, and open the result.
 
     Args:
-        env: An id, a room's TOML file, or one Gymnasium environment.
+        env: An id, a room's TOML file, one Gymnasium environment, or "worlds" for clips of random worlds.
         out: A new or empty folder.
         episodes: How many the dataset is to have.
         policy: "views", "explore" or "scripted" in a room; "random" anywhere; an agent's folder or environment id; or
@@ -65,6 +66,10 @@ def collect(
         check_integer("max_steps", max_steps, 1)
     check_integer("seed", seed, 0)
     check_choice("value for varied", varied, (False, True))
+    if env == WORLDS:
+        if (policy, varied, image_key, pose_key) != (None, False, "image", "pose"):
+            raise OrsaError("Random worlds take no policy, varied, image_key or pose_key: leave them out.")
+        return collect_worlds(out, episodes, split, seed, max_steps, as_camera(camera), depth_key, resume, progress)
     if hasattr(env, "num_envs"):
         raise OrsaError("collect plays one environment. To log a vector env, wrap it in RecordEpisodes.")
     with stopping_safely() as must_stop, ExitStack() as stack:

@@ -1,13 +1,14 @@
 """From a seed to a clip of a random world, with exact labels."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from orsa_gym._errors import check_choice, check_integer
+from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._limits import MAX_EPISODE_FRAMES, MAX_SLOTS
-from orsa_gym.camera import Camera
+from orsa_gym.camera import Camera, as_camera
 from orsa_gym.world.raycaster import RayCaster, check_size
 from orsa_gym.world.sampler.worlds import ROBOT, sample_world
 
@@ -50,6 +51,14 @@ class Clip(NamedTuple):
     view: str
 
 
+def as_lens(camera: Camera) -> Camera:
+    """The caller's camera, with the worlds' floor."""
+    lens = as_camera(camera)
+    if not lens or (lens.axes, lens.up, lens.floor or 0) != ("opengl", "z", 0) or not 10 <= lens.fovy_degrees <= 140:
+        raise OrsaError("A camera for random worlds must have OpenGL axes, z up, a floor of 0 and 10 to 140 degrees.")
+    return replace(lens, floor=0.0)
+
+
 def sample_clip(
     seed: int,
     split: str = "train",
@@ -59,6 +68,7 @@ def sample_clip(
     *,
     max_objects: int = 10,
     directions: int = 16,
+    camera: Camera | None = None,
 ) -> Clip:
     """A clip of a random world. A larger image of the same aspect shows the same world.
 
@@ -70,13 +80,14 @@ def sample_clip(
         width: In pixels.
         max_objects: The most objects that a world may hold.
         directions: How many free distances each frame has.
+        camera: A lens in place of the world's own random one.
     """
     check_integer("seed", seed, 0)
     check_choice("split", split, SPLITS)
     check_integer("frames", frames, 1, MAX_EPISODE_FRAMES)
     check_integer("max_objects", max_objects, 1, MAX_SLOTS)
     check_size(frames, height, width)
-    world = sample_world(int(seed), split, int(frames), width / height, int(max_objects))
+    world = sample_world(int(seed), split, int(frames), width / height, int(max_objects), camera and as_lens(camera))
     caster, count = RayCaster(world.scene), len(world.things)
     free = caster.free_distances(world.poses, world.camera, directions)
     views = caster.render(

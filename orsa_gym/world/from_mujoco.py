@@ -20,7 +20,7 @@ _CONVEX = 0.98  # the share of its hull's volume that a mesh must fill
 
 
 def scene_from_mujoco(model: Any, data: Any, labels: ArrayLike | None = None) -> Scene:
-    """The scene that MuJoCo's renderer would draw, without sites, tendons, skins and flexes.
+    """The geoms as MuJoCo's renderer would draw them. Sites, tendons, skins and flexes are left out.
 
     The scene's bodies are the model's, so `np.hstack([data.xpos, data.xquat])` moves them. Lights stay where they
     are now, and a skybox becomes a gradient. Textures lie as in MuJoCo on planes, and only roughly so elsewhere.

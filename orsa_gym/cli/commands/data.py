@@ -36,13 +36,13 @@ def collect(
     """Log trajectories, with ground truth where the environment has it.
 
     Args:
-        env_id: A Gymnasium id, module:id for one that a module registers, a room's TOML file, or module:function for
-            a dm_env task.
+        env_id: A Gymnasium id, module:id for one that a module registers, a room's TOML file, module:function for
+            a dm_env task, or worlds for clips of random worlds.
         out: A new folder for the dataset.
         episodes: How many episodes, each in a scene of its own.
         policy: views (the default in a room), explore, scripted, random (the default elsewhere), an agent, or
             module:function for your own function from an observation to an action.
-        split: train or test; rooms only. By default the TOML file's, or else train.
+        split: train or test; rooms and worlds only. By default the TOML file's, or else train.
         seed: Seeds the scenes and the policy.
         varied: 1 to 6 objects that may move, other colours and light, black frames and noisy poses; rooms only.
         max_steps: A time limit in place of the environment's own.
@@ -58,7 +58,10 @@ def collect(
     """
     if fovy is None and (axes, up) != ("opengl", "z"):
         raise orsa_gym.OrsaError("--axes and --up describe a camera together with --fovy: give that too.")
-    env = adapted(env_id, simulator, max_steps, depth=depth_key == "depth", ground_truth=not no_ground_truth)
+    if env_id == "worlds" and simulator != SimulatorSettings():
+        raise orsa_gym.OrsaError("Random worlds have their own cameras: leave out the flags for other simulators.")
+    outputs = {"depth": depth_key == "depth", "ground_truth": not no_ground_truth}
+    env = None if env_id == "worlds" else adapted(env_id, simulator, max_steps, **outputs)
     with env or nullcontext():
         if fovy is not None and isinstance(env, CameraAdapter):
             raise orsa_gym.OrsaError("This camera's field of view is known: leave out --fovy, or give --camera-fovy.")

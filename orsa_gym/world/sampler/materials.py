@@ -79,6 +79,7 @@ class Decor:
         self._vivid = dice.pick((0.0, 0.0, 0.1, 0.25, 0.7))
         self._textured = dice.pick((0.0, 0.4, 0.7, 0.9, 1.0, 1.0))
         self._theme = any_color(dice, self._vivid) if dice.chance(0.3) else None
+        self._motley = dice.pick((0.1, 0.2, 0.25, 0.9))
         self.colors: list[Vector] = []
 
     def surface(self, tile: float = 1.0) -> Material:
@@ -89,7 +90,7 @@ class Decor:
         self.colors.append(color)
         material = Material(color, specular=dice.uniform(0.05, 0.4) * dice.chance(0.2), shininess=dice.log(8, 100))
         if dice.chance(self._textured):
-            return textured(dice, material, tile * dice.log(0.7, 9), dice.uniform(0.1, 1), 0.25)
+            return textured(dice, material, tile * dice.log(0.7, 9), dice.uniform(0.1, 1), self._motley)
         return material
 
     def paint(self) -> Material:

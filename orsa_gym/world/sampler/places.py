@@ -92,7 +92,7 @@ def _upright(
 def _hang_on_wall(place: Place, foot: Vector, facing: float, half: float, high: float) -> None:
     """Pictures, doors, windows and signs."""
     dice = place.dice
-    for layer in range(dice.integer(1, 3)):
+    for layer in range(dice.integer(1, 4)):
         width, tall = min(dice.log(0.2, 1.2), 0.8 * half), high * dice.uniform(0.08, 0.4)
         level = tall if dice.chance(0.3) else dice.uniform(tall, high - tall)
         at = add(
@@ -100,7 +100,7 @@ def _hang_on_wall(place: Place, foot: Vector, facing: float, half: float, high: 
             heading(facing + math.pi / 2),
             dice.within(half - width),
         )
-        shape = Shape.CYLINDER if place.inside and dice.chance(0.15) else Shape.PLANE
+        shape = Shape.CYLINDER if place.inside and dice.chance(0.3) else Shape.PLANE
         place.parts.append(_upright((width, tall), add(at, (0, 0, level)), facing, place.decor.paint(), shape))
 
 
@@ -157,9 +157,9 @@ def _paint_floor(place: Place, half_x: float, half_y: float) -> None:
         x, y = half_x * dice.uniform(0.3, 0.9), half_y * dice.uniform(0.3, 0.9)
         marks += [((x + width, width), (0.0, sign * y), 0.0, material, True) for sign in (-1, 1)]
         marks += [((width, y), (sign * x, 0.0), 0.0, material, True) for sign in (-1, 1)]
-    if not marks or dice.chance(0.4):
-        for _ in range(dice.integer(1, 5)):
-            half = min(dice.log(0.2, 1.6), 0.5 * min(half_x, half_y))
+    if not marks or dice.chance(0.6):
+        for _ in range(dice.integer(1, dice.pick((4, 4, 12)))):
+            half = min(dice.log(0.2, dice.pick((0.6, 1.6))), 0.5 * min(half_x, half_y))
             size = (half, half * dice.pick((1, 1, dice.log(0.08, 1))))
             at = (dice.within(half_x - 1.4 * half), dice.within(half_y - 1.4 * half))
             material = material if dice.chance(0.3) else place.decor.paint()

@@ -77,14 +77,16 @@ def _labelled(body: Body, number: int, label: int) -> Iterator[Part]:
     return (Part(*part[:5], number, label, *part[7:]) for part in body.parts)
 
 
-def sample_world(seed: int, split: str, frames: int, aspect: float, max_objects: int) -> World:
+def sample_world(
+    seed: int, split: str, frames: int, aspect: float, max_objects: int, camera: Camera | None = None
+) -> World:
     """`aspect` is the images' width over their height."""
     dice = Dice(split, "world", seed)
     kind = dice.weighted({name: weight for name, (weight, _) in _PLACES.items()})
     inside = dice.chance(_PLACES[kind][1])
     has_arm = not inside and dice.chance(_ARMS[kind])
     view = "wrist" if has_arm and dice.chance(_WRIST) else dice.weighted(_INSIDE_VIEWS if inside else _OUTSIDE_VIEWS)
-    camera = _sample_camera(dice, inside or view == "wrist", aspect)
+    camera = camera or _sample_camera(dice, inside or view == "wrist", aspect)
     place = sample_place(dice, kind, inside)
     things = sample_things(dice, place, max_objects)
     light = lit(dice, Scene(()), max(place.area))

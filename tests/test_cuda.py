@@ -7,8 +7,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import orsa_gym
+from orsa_gym.models import devices
 from orsa_gym.models.geo import glimpse
 from tests.support import PARTIAL, observe_all, stacked
 
@@ -32,6 +35,34 @@ def test_looking_at_every_slot_as_a_gpu_does_gives_the_same_slots(model, scenes,
     expected, choose = observe_all(model, *scenes), glimpse._worth_a_look
     monkeypatch.setattr(glimpse, "_worth_a_look", lambda visibility: choose(torch.ones_like(visibility)))
     torch.testing.assert_close(observe_all(model, *scenes).slots, expected.slots, atol=1e-4, rtol=0)
+
+
+class Float64Watch(TorchDispatchMode):
+    """Notes each operation that leaves float64 on another device than the CPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations = set()
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        result = operation(*arguments, **keywords or {})
+        tensors = (leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))
+        if any(tensor.dtype == torch.float64 and not tensor.is_cpu for tensor in tensors):
+            self.operations.add(str(operation))
+        return result
+
+
+@pytest.mark.parametrize("has_float64", [True, False])
+def test_a_device_without_float64_is_given_none(model, scenes, monkeypatch, has_float64):
+    """The meta device stands in for Apple's. What is copied from it to the CPU is zeros."""
+    assert not devices.has_float64(torch.device("mps"))
+    monkeypatch.setattr(devices, "has_float64", lambda device: has_float64 or device.type == "cpu")
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda x: torch.zeros_like(x, device="cpu") if x.is_meta else x)
+    images, poses, elsewhere = scenes[0][:, 0], scenes[1][:, 0].astype(np.float64), copy.deepcopy(model).to("meta")
+    with Float64Watch() as watch:
+        memory = elsewhere.observe(images, poses, elsewhere.observe(images, poses), np.zeros(8))
+    assert memory.slots.is_meta
+    assert bool(watch.operations) == has_float64
 
 
 @needs_cuda
@@ -61,11 +92,8 @@ def test_a_step_on_cuda_synchronises_once(mode):
 
 @needs_cuda
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_a_model_pretrained_on_cuda_beats_the_mean_image_on_the_cpu(python, views, tmp_path, precision):
-    # A process of its own, because Accelerate keeps the first device that a process gives it.
-    flags = ("--out", "model", "--steps", "200", "--device", "cuda", "--precision", precision)
-    result = python("-m", "orsa_gym", "pretrain", str(views.folder), *flags)
-    assert result.returncode == 0, result.stderr
+def test_a_model_pretrained_on_cuda_beats_the_mean_image_on_the_cpu(views, tmp_path, precision):
+    orsa_gym.pretrain(views, tmp_path / "model", steps=200, device="cuda", precision=precision, progress=False)
     images = np.concatenate([episode.images for episode in views]) / 255
     figures = orsa_gym.evaluate(tmp_path / "model", views, device="cpu", progress=False)
     assert figures.mse_observed < 0.6 * images.var(0).mean()

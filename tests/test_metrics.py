@@ -40,6 +40,12 @@ def test_lorms_miou_punishes_slots_that_swap_between_views():
     assert lorm_miou(np.array([[5, 3, 4], [5, 4, 3]]), truth) == pytest.approx(1 / 3)
 
 
+def test_under_lorms_matching_a_missed_object_cannot_claim_the_backgrounds_slot():
+    """Matching the objects alone by IoU would give the missed one 4 / 19, and a mean of 0.605."""
+    truth = np.array([15 * [0] + 4 * [1] + 4 * [2]])
+    assert lorm_miou(np.array([19 * [0] + 4 * [1]]), truth) == 0.5
+
+
 @label_maps
 def test_the_matching_is_the_best_of_all_assignments(predicted, truth):
     def iou(label, slot):

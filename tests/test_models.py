@@ -1,7 +1,9 @@
 """What holds for every preset, trained or not."""
 
 import json
+from contextlib import suppress
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -12,9 +14,10 @@ from scipy.spatial.transform import Rotation
 import orsa_gym
 from benchmarks.conventions import OTHER_CAMERA, in_other_world
 from orsa_gym import Camera, OrsaError
+from orsa_gym.metrics.segmentation import matched_ious
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.presets import PRESETS, new_model
-from tests.support import contents, stacked
+from tests.support import FULL, contents, stacked
 
 
 @pytest.fixture(params=PRESETS)
@@ -89,6 +92,41 @@ def test_decode_gives_pictures_and_masks_at_any_size(untrained, scenes):
     torch.testing.assert_close(views.masks.sum(1), torch.ones(2, 20, 30))
 
 
+@pytest.mark.parametrize("size", [(64, 64), (24, 24), (33, 50), (90, 40)])
+def test_segment_shares_out_every_pixel_of_an_image_of_any_size(untrained, scenes, size):
+    images, poses = (array[:, 0] for array in scenes)
+    images = images[:, np.arange(size[0]) * 64 // size[0]][:, :, np.arange(size[1]) * 64 // size[1]]
+    with torch.no_grad():
+        masks = untrained.segment(images, poses, untrained.observe(images, poses))
+    assert (masks.shape, masks.min() >= 0) == ((2, 7, *size), True)
+    torch.testing.assert_close(masks.sum(1), torch.ones(2, *size))
+
+
+@pytest.mark.parametrize("name", ["orsa-t-geo-room-v1", "lorm-small-room-v1"])
+@pytest.mark.parametrize(("side", "margin"), [(64, 0), (128, 0), (96, 20)])
+def test_a_shipped_models_masks_lie_on_the_true_objects_at_any_size(name, side, margin):
+    model = orsa_gym.load_model(name, "cpu")
+    seen, info = gym.make_vec(FULL, 4, image_size=side, ground_truth=True).reset(seed=0)
+    images = np.pad(seen["image"], [(0, 0), (0, 0), (margin, margin), (0, 0)], "edge")
+    with torch.no_grad():
+        masks = model.segment(images, seen["pose"], model.observe(images, seen["pose"]))
+    pairs = zip(masks.argmax(1).numpy()[..., margin : margin + side], info["segmentation"], strict=True)
+    assert np.mean([iou for pair in pairs for label, iou in matched_ious(*pair).items() if label]) > 0.7
+
+
+@pytest.mark.parametrize("distance", [1e11, 1e20])
+def test_a_huge_pose_never_leaves_nan_in_a_memory(untrained, scenes, distance):
+    images, poses = (array[:, 0] for array in scenes)
+    far = poses.copy()
+    far[0, 0] = distance
+    with torch.no_grad():
+        memory = untrained.observe(images, poses)
+        with suppress(OrsaError):
+            memory = untrained.observe(images, far, memory)
+        memory = untrained.observe(images, poses, memory)
+    assert all(part.isfinite().all() for part in (*memory, untrained.presence(memory.slots)))
+
+
 def test_a_saved_model_loads_the_same_and_leaves_the_generator_alone(untrained, scenes, tmp_path):
     images, poses = (array[:, 0] for array in scenes)
     new_model("orsa-geo", camera=Camera(30)).save(tmp_path)
@@ -137,6 +175,7 @@ def test_the_scene_frame_removes_a_worlds_units_axes_and_origin(views):
         ("images", lambda images: images[0], r"\(B, H, W, 3\)"),
         ("poses", lambda poses: poses[:1], r"\(2, 7\)"),
         ("poses", lambda poses: poses * np.nan, "not finite"),
+        ("poses", lambda poses: poses + np.float32([1e20, 0, 0, 0, 0, 0, 0]), "pose"),
         ("poses", lambda poses: poses * 0, "unit quaternion"),
         ("reset", lambda reset: reset[:1], "reset must be"),
         ("memory", lambda memory: memory.slots, "memory must be"),

@@ -5,7 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import orsa_gym
 from benchmarks.conventions import OTHER_CAMERA
-from orsa_gym import DatasetWriter, OrsaError
+from orsa_gym import Camera, DatasetWriter, OrsaError
 from orsa_gym.models.loading import model_hash
 from orsa_gym.models.presets import PRESETS
 from orsa_gym.training import loop
@@ -13,7 +13,7 @@ from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import Checkpoint
 from orsa_gym.training.optimizer import orthogonalize
 from orsa_gym.training.trainer import Trainer
-from tests.support import contents
+from tests.support import PARTIAL, contents
 
 
 def pretrain(data, out, **options):
@@ -21,10 +21,11 @@ def pretrain(data, out, **options):
 
 
 def rewrite(dataset, folder, camera, **changes):
-    """A copy with images and poses alone, each passed through its function in `changes`."""
+    """A copy with images, poses and the arrays in `changes` alone, each passed through its function there."""
+    names = {"images", "poses", *changes}
     with DatasetWriter(folder, camera, consecutive=dataset.consecutive) as writer:
         for episode in dataset:
-            writer.add_episode(**{name: changes.get(name, np.copy)(episode[name]) for name in ("images", "poses")})
+            writer.add_episode(**{name: changes.get(name, np.copy)(episode[name]) for name in names})
     return folder
 
 
@@ -45,10 +46,68 @@ def test_every_preset_trains_on_small_oblong_images(views, tmp_path, preset):
     assert orsa_gym.evaluate(tmp_path / "model", data, progress=False).mse_observed < 0.4
 
 
-def test_ground_truth_never_reaches_the_weights(walks, tmp_path):
-    bare = rewrite(walks, tmp_path / "bare", walks.camera)
-    hashes = [model_hash(pretrain(data, tmp_path / str(n), steps=5)) for n, data in enumerate([walks, bare])]
-    assert hashes[0] == hashes[1] != model_hash(pretrain(walks, tmp_path / "other", steps=5, seed=1))
+def test_of_the_simulators_truth_only_arrangement_reaches_the_weights(tmp_path):
+    options = {"episodes": 8, "policy": "explore", "varied": True, "max_steps": 40, "progress": False}
+    moving = orsa_gym.collect(PARTIAL, tmp_path / "all", **options)
+    assert sum(np.ptp(episode.object_positions, axis=0).max() > 0.2 for episode in moving) >= 2
+    told = rewrite(moving, tmp_path / "told", moving.camera, arrangement=np.copy)
+    bare = rewrite(moving, tmp_path / "bare", moving.camera)
+    whole, with_arrangement, without = (
+        model_hash(pretrain(data, tmp_path / str(n), steps=4, image_size=16))
+        for n, data in enumerate([moving, told, bare])
+    )
+    assert whole == with_arrangement != without
+
+
+def test_arrangement_keeps_changes_in_order_and_queries_in_the_latest_state(tmp_path):
+    """A frame's shade is its number. The scene changes at frames 4 and 8."""
+    images, batches = np.broadcast_to(np.arange(12, dtype=np.uint8)[:, None, None, None], (12, 8, 8, 3)), {}
+    for name, arrays in {"told": {"arrangement": np.arange(12) // 4}, "bare": {}}.items():
+        with DatasetWriter(tmp_path / name, consecutive=True) as writer:
+            writer.add_episode(images, **arrays)
+        sampler = Sampler([orsa_gym.load_dataset(tmp_path / name)], PRESETS["orsa-t-geo"].recipe, seed=0)
+        batches[name] = [np.split(b.images[..., 0, 0, 0], [b.observed], 1) for b in map(sampler.batch, range(30))]
+    for number, ((shown, queried), (bare_shown, _)) in enumerate(zip(*batches.values(), strict=True)):
+        assert (queried // 4 == shown[:, -1:] // 4).all()
+        assert np.array_equal(np.sort(shown), np.sort(bare_shown))
+        assert np.array_equal(shown, bare_shown) if sampler.is_walk(number) else (np.diff(shown // 4 + 0.0) >= 0).all()
+    assert any((queried // 4 != shown[:, -1:] // 4).any() for shown, queried in batches["bare"])
+
+
+def test_another_seed_gives_other_weights(walks, tmp_path):
+    first, second = (pretrain(walks, tmp_path / str(seed), steps=1, image_size=16, seed=seed) for seed in range(2))
+    assert model_hash(first) != model_hash(second)
+
+
+def fixed_camera(views, folder, unit, floor):
+    """A camera 2 units above a table that is 0.4 units high, looking at a point on it."""
+    pose = orsa_gym.look_at(unit * np.array([1, -1, 2.4]), unit * np.array([1, 1, 0.4]))
+    return rewrite(views, folder, Camera(60, floor=floor), poses=lambda poses: np.tile(pose, (len(poses), 1)))
+
+
+def test_a_fixed_camera_without_a_floor_is_refused_by_a_model_that_gives_positions(views, tmp_path):
+    data = fixed_camera(views, tmp_path / "data", 1, None)
+    with pytest.raises(OrsaError, match=r"stays in one place.*floor"):
+        pretrain(data, tmp_path / "model", steps=1)
+    assert not (tmp_path / "model").exists()
+    with pytest.warns(UserWarning, match="stays in one place"):
+        pretrain(data, tmp_path / "model", preset="mulmon", steps=1, image_size=8, accumulate=1)
+
+
+@pytest.mark.parametrize("unit", [1, 100])
+def test_a_fixed_camera_takes_its_origin_and_scale_from_the_floor(views, tmp_path, unit):
+    data = fixed_camera(views, tmp_path / "data", unit, 0.4 * unit)
+    frame = pretrain(data, tmp_path / "model", steps=1, image_size=8).config.frame
+    assert frame.origin == pytest.approx((unit, unit, 0.4 * unit), rel=1e-4)
+    assert frame.scale == pytest.approx(unit * 8**0.5 / 3.2, rel=1e-4)  # a model looks 3.2 of its own units far
+
+
+def test_mulmon_trains_at_its_sizes_for_clevr_multiview(views, tmp_path):
+    sizes = {"slot_size": 16, "model_args": {"view_size": 3}, "image_size": 8, "accumulate": 1}
+    pretrain(views, tmp_path, preset="mulmon", steps=1, **sizes)
+    model = orsa_gym.load_model(tmp_path, "cpu")
+    assert model.observe(views[0].images, views[0].poses).slots.shape == (10, 7, 16)
+    assert any(weight.shape[1:] == (16 + 3,) for weight in model.parameters())
 
 
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(views, walks, tmp_path, monkeypatch):

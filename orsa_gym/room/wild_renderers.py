@@ -67,7 +67,8 @@ class WildRayCaster(RayCaster):
         geoms = [*range(SURFACES), *range(self._first_object, self._first_object + len(scene.shapes))]
         parts = [self._part(row, geom, material) for geom, material in zip(geoms, look.materials, strict=True)]
         parts += [
-            self._part(row, geom, world.Material(self._stage.geom_rgba[row, geom, :3])) for geom in self._fixtures
+            self._part(row, geom, world.Material(self._stage.geom_rgba[row, geom, :3].tolist()))
+            for geom in self._fixtures
         ]
         lamp = world.Light(color=look.lamp, position=tuple(scene.lamp_position))  # type: ignore[arg-type]
         bodies = np.empty((len(self._groups), 7), np.float32)
@@ -135,7 +136,9 @@ class WildMujocoRenderer(MujocoRenderer):
             under, geom = drawn[patch.body], scene.geoms[scene.ngeom]
             kind = _GEOM.mjGEOM_BOX if patch.shape == world.Shape.BOX else _GEOM.mjGEOM_CYLINDER
             position, turn = under.pos + under.mat @ patch.position, under.mat @ np.array(axes_of(patch.orientation)).T
-            mujoco.mjv_initGeom(geom, kind, np.ones(3), position, turn.ravel(), np.float32([*patch.material.color, 1]))
+            mujoco.mjv_initGeom(
+                geom, kind, np.ones(3), position, turn.ravel(), np.array([*patch.material.color, 1], "f")
+            )
             geom.size, geom.specular, geom.castshadow = patch.size, 0, 0
             geom.objtype, geom.objid, geom.segid = under.objtype, under.objid, scene.ngeom
             scene.ngeom += 1

@@ -46,7 +46,7 @@ def scene_from_mujoco(model: Any, data: Any, labels: ArrayLike | None = None) ->
         for geom in range(model.ngeom)
         if is_drawn(model, geom)
     ]
-    lit, head = np.flatnonzero(model.light_active), model.vis.headlight
+    lit, head = np.flatnonzero(model.light_active).tolist(), model.vis.headlight
     (sky, haze), head_on = _sky(model), bool(head.active)
     return Scene(
         tuple(parts),

@@ -111,7 +111,7 @@ def _shade(rays: Any, beams: Any, tables: Tables, listed: Any, shadows: Any, bac
 
 
 @helper
-def _bounce(rays: Any, echoes: Any, name: Any, normal: Any) -> bool:
+def _bounce(rays: Any, echoes: Any, name: Any, normal: Any) -> Any:
     """Start `echoes` from the rays that hit the mirror's face, and say whether any did."""
     count = ZERO
     for i in range(RAYS):

@@ -38,7 +38,7 @@ def shows(rays: Any, i: int, name: Any) -> bool:
 
 
 @helper
-def any_shows(rays: Any, name: Any) -> bool:
+def any_shows(rays: Any, name: Any) -> Any:
     count = ZERO
     for i in range(RAYS):
         count += ONE if shows(rays, i, name) else ZERO

@@ -268,7 +268,8 @@ def table(place: Place) -> None:
     half_x, half_y = place.roaming = (place.area[0] * dice.log(1, 1.7), place.area[1] * dice.log(1, 1.7))
     drop = max(half_x, half_y) * dice.uniform(0.3, 1.6)
     if is_round:
-        _floor(place, *[math.hypot(half_x, half_y)] * 2, shape=Shape.CYLINDER)
+        radius = math.hypot(half_x, half_y)
+        _floor(place, radius, radius, shape=Shape.CYLINDER)
     else:
         _floor(place, half_x, half_y, shape=Shape.BOX)
     top = place.parts[0] = place.parts[0]._replace(casts_shadow=True)
@@ -282,9 +283,9 @@ def table(place: Place) -> None:
         )
         place.parts.append(Part(top.shape, size, (0, 0, tall - drop), material=material))
     else:
-        size = (*[dice.log(0.03, 0.1) * min(half_x, half_y)] * 2, tall)
+        leg = dice.log(0.03, 0.1) * min(half_x, half_y)
         feet = [(0.88 * x * half_x, 0.88 * y * half_y, tall - drop) for x in (-1, 1) for y in (-1, 1)]
-        place.parts += [Part(Shape.BOX, (size[0], size[1], size[2]), foot, material=material) for foot in feet]
+        place.parts += [Part(Shape.BOX, (leg, leg, tall), foot, material=material) for foot in feet]
     far = max(half_x, half_y) * dice.log(1.5, 5)
     if dice.chance(0.9):
         _floor(place, *((_ENDLESS, _ENDLESS) if dice.chance(0.6) else (far, far)), -drop)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint docs bench
 
 setup: .venv/installed
 
@@ -21,6 +21,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+docs: setup
+	$(BIN)/mkdocs build --strict
 
 # Miniworld, the peer, needs Debian's xvfb, libgl1-mesa-dri and libglu1-mesa.
 bench: setup

@@ -17,7 +17,7 @@ import tyro
 _ROOT = Path(__file__).parents[1]
 _PAGES = ("README.md", "assets/models/*/README.md", "docs/*.md")
 _BLOCK = re.compile(r"(?:`([\w.]+)`:\s+)?```(sh|python|toml)\n(.*?)```", re.DOTALL)  # "`NAME`:" before it makes a file
-_LEFT_OUT = ("make ", "FIRST_MACHINE")  # .ci/run has the first, and the second needs several machines
+_LEFT_OUT = ("make ", "FIRST_MACHINE", "dinov2")  # .ci/run has the first; the others need several machines, a download
 _SHORTER = {
     r"--minutes \d+": "--minutes 0.05",
     r"--steps \d+": "--steps 4",

@@ -118,12 +118,15 @@ def score(change: Change, setting: Setting) -> Evaluation:
 
 def main(setting: Setting, only: str = "") -> None:
     """`only` keeps the changes whose names contain it."""
-    print("| Change | mIoU observed | mIoU queried | MSE queried | Located | Counted |\n|---|---|---|---|---|---|")
+    print("| Change | mIoU queried | Floor | mIoU observed | Floor | MSE queried | Located | Counted |")
+    print(8 * "|---" + "|")
     for name, change in CHANGES.items():
         if only in name:
             f = score(change, setting)
-            pictures = f"{f.miou_observed:.3f} | {f.miou_query:.3f} | {1e4 * (f.mse_query or np.nan):.0f}"
-            print(f"| {name} | {pictures} | {f.located:.1%} | {f.counted:.1%} |")
+            masks = " | ".join(
+                f"{getattr(f, key):.3f} | {f.floors[key]:.3f}" for key in ("miou_query", "miou_observed")
+            )
+            print(f"| {name} | {masks} | {1e4 * (f.mse_query or np.nan):.0f} | {f.located:.1%} | {f.counted:.1%} |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Two tiny models as a user would write them. tests/stored/v2/own-model names `Palette`, so it must stay loadable."""
+"""Two tiny models as a user would write them. Folders in tests/stored/v2 name both, so keep what they compute."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -75,7 +75,8 @@ def test_the_commands_pretrain_evaluate_show_and_train_on_a_users_model(views, t
     assert absent == 3 * [preset == PALETTE]
     assert main(["show", "model", PARTIAL, "--steps", "2", "--out", "show.gif"]) == 0
     assert Image.open("show.gif").n_frames > 1
-    assert main(["train", PARTIAL, "--model", "model", "--out", "agent", "--steps", "1"]) == 0
+    briefly = ["--steps", "16", "--n-envs", "2", "--algorithm-kwargs", "n_steps=8", "batch_size=16"]
+    assert main(["train", PARTIAL, "--model", "model", "--out", "agent", *briefly]) == 0
     shutil.rmtree("model")
     assert main(["play", "agent", "--episodes", "1"]) == 0
 
@@ -177,6 +178,7 @@ def test_a_module_that_is_no_slot_model_is_refused_wherever_a_model_is_taken(vie
     for call in (
         lambda: orsa_gym.evaluate(module, views),
         lambda: orsa_gym.SlotObservation(gym.make(PARTIAL), module),
+        lambda: orsa_gym.pretrain(views, tmp_path, init=module),
         lambda: orsa_gym.pretrain(views, tmp_path, preset=type(module)),
     ):
         with pytest.raises(OrsaError, match="no SlotModel"):
@@ -264,6 +266,28 @@ def test_pretrain_and_evaluate_give_depths_only_to_a_model_that_reads_them(views
     assert [frames.depths is not None for frames in seen] == (2 + 5) * [reads_depths]
     for frames in seen if reads_depths else ():
         torch.testing.assert_close(frames.depths * model.config.frame.scale, frames.images[..., 0])
+
+
+@pytest.mark.parametrize("labels", [True, False])
+def test_a_loss_gets_the_true_masks_only_when_the_user_asks(views, tmp_path, labels):
+    seen = []
+
+    class Supervised(Beacons):
+        learns_from_labels = True
+
+        def training_loss(self, state, clips):
+            seen.append(clips)
+            return super().training_loss(state, clips)
+
+    pretrain(views, tmp_path / "model", Supervised, steps=1, labels=labels)
+    (clips,) = seen
+    assert (clips.labels is not None) == labels
+    if labels:
+        masks = {image.tobytes(): mask for one in views for image, mask in zip(one.images, one.masks, strict=True)}
+        images = (255 * clips.images).round().byte().flatten(0, 1).numpy()
+        assert np.array_equal(clips.labels.masks.flatten(0, 1), [masks[image.tobytes()] for image in images])
+        with pytest.raises(OrsaError, match="does not learn from labels"):
+            pretrain(views, tmp_path / "other", Beacons, labels=True)
 
 
 def test_memories_can_be_split_joined_and_patched(palette, views):

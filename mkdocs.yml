@@ -23,6 +23,7 @@ nav:
       - Model: docs/models.md
   - Models and figures:
       - Papers: docs/papers.md
+      - The paper's network on a CPU: docs/small.md
       - orsa-t-geo-room-v1: assets/models/orsa-t-geo-room-v1/README.md
       - lorm-small-room-v1: assets/models/lorm-small-room-v1/README.md
       - Results: docs/results.md

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -205,3 +207,10 @@ def test_a_checkpoint_of_a_later_format_is_refused_by_name(views, tmp_path):
     Checkpoint({"format_version": 3}, {}).write(tmp_path)
     with pytest.raises(orsa_gym.OrsaError, match=r"format version 3.*upgrade"):
         pretrain(views, tmp_path, resume=True)
+
+
+def test_a_run_whose_folder_is_removed_says_so(views, tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "step", lambda *_: shutil.rmtree(tmp_path / "run") or 0.0)
+    with pytest.raises(orsa_gym.OrsaError, match="was removed or moved"):
+        pretrain(views, tmp_path / "run", steps=1)
+    assert not (tmp_path / "run").exists()

@@ -49,7 +49,7 @@ _ORSA_SMALL = Recipe(
     accumulate=1,
     observed=(1, 5),
     queried=3,
-    schedule=Schedule(3e-3, warmup_steps=100, decay_share=0.7),
+    schedule=Schedule(6e-3, warmup_steps=50, decay_share=0.8),
     max_gradient_norm=0.1,
     walk_share=0.2,
     muon=True,

@@ -15,6 +15,7 @@ class Board:
         self._folder = run / "tensorboard"
         with writing(self._folder):
             self._writer = SummaryWriter(self._folder, purge_step=steps_done + 1)
+            self._writer.flush()
 
     def add(self, step: int, scalars: Mapping[str, float]) -> None:
         with writing(self._folder):
@@ -23,5 +24,4 @@ class Board:
             self._writer.flush()
 
     def close(self) -> None:
-        with writing(self._folder):
-            self._writer.close()
+        self._writer.close()

@@ -174,6 +174,8 @@ def _train(
             losses.append(trainer.step(done))
             # Processes share one clock, so that they all stop at the same step.
             seconds, stopped = processes.largest(time.monotonic() - began, float(must_stop()))
+            if main and not out.is_dir():
+                raise OrsaError(f"{out} was removed or moved while the run was writing to it.")
             done, episodes = progress_of(settings, trainer.steps, seconds), sum(map(len, datasets))
             growth = f", {episodes:,} episodes" if settings.follow else ""
             report(done, f"step {trainer.steps}, loss {np.mean(losses):.5f}{growth}")

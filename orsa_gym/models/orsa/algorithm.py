@@ -52,7 +52,7 @@ class Orsa(SlotModel[Config, State]):
 
     def _step(self, tokens: Tokens, history: Tensor, filled: Tensor) -> tuple[Update, Tensor, Tensor]:
         """One pass of the first loop: z_o with its attention, then the history that ends in it."""
-        update = self._update(self._previous(history, filled), tokens)  # Eq. 4
+        update = self._update(history[:, -1], tokens)  # Eq. 4
         refined = self.refiner(history, filled, update) if self.refiner else update.slots  # Eq. 5-8
         slots, kept = self._settle(refined, history[:, -1])
         history = torch.cat([history[:, 1:], kept[:, None]], 1)
@@ -89,10 +89,6 @@ class Orsa(SlotModel[Config, State]):
         encoded = self.encoder(shown.flatten(0, 1), viewpoints.select(rows.flatten()))
         keys, values = (part.split(scenes) for part in encoded)
         return [Tokens(keys[o], values[o], shown[o], viewpoints.select(rows[o])) for o in range(observed)]
-
-    def _previous(self, history: Tensor, filled: Tensor) -> Tensor:
-        """z_{o-1}, from which the attention starts."""
-        return history[:, -1]
 
     def _update(self, slots: Tensor, tokens: Tokens) -> Update:
         return self.slot_attention(slots, tokens)

@@ -19,7 +19,6 @@ class SmallConfig(OrsaConfig):
     decoder_width: int = 48
     pixels: int = 64  # of each view, on which the loss is taken
     read_out: bool = False  # whether a slot also has a position and a presence, fitted to labels
-    through: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -70,12 +70,6 @@ class SmallOrsa(Orsa[SmallConfig, OrsaState]):
     def _initial_slots(self, num_slots: int) -> Tensor:
         return self.initial[:num_slots]
 
-    def _previous(self, history: Tensor, filled: Tensor) -> Tensor:
-        """Of the attention's starts, z_0 alone gets a gradient. Earlier views get theirs through the transformer."""
-        if self.config.through:
-            return history[:, -1]
-        return torch.where(filled[:, None, None] > 0, history[:, -1].detach(), history[:, -1])
-
     def _view_errors(self, slots: Tensor, clips: Clips, steps: Steps) -> tuple[Tensor, Tensor | float]:
         images, viewpoints, shape = clips.images.flatten(0, 1), clips.viewpoints, slots.shape[:2]
         chosen = choose_pixels(images, clips.rng, self.config.pixels)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from orsa_gym.models.any.model import AnyOrsa
 from orsa_gym.models.geo.model import GeoOrsa
 from orsa_gym.models.interface.recipe import Recipe, Schedule
 from orsa_gym.models.interface.registry import PRESETS as PRESETS
@@ -94,3 +95,5 @@ _LORM_SMALL = Recipe(
     small_operations=True,
 )
 register_model("lorm-small", SmallLorm, recipe=_LORM_SMALL)
+
+register_model("orsa-t-any", AnyOrsa)

@@ -1,0 +1,1 @@
+"""`orsa-t-any`: Algorithm 1 with learned parts, for any world. docs/any.md describes it."""

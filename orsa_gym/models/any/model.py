@@ -156,12 +156,12 @@ class AnyOrsa(SlotModel[AnyConfig, AnyState]):
 
     @torch.no_grad()
     def _own_labels(self, state: AnyState, clips: Clips) -> tuple[Labels, AnyState]:
-        """An object counts if two views show it and it is still present after the last. Other masks count for nothing."""
+        """Only an object that two views show, and that is still present after the last, counts."""
         states, masks = [], []
         for view in range(clips.images.shape[1]):
             states.append(state := self.step(state, clips.frames(view)))
-            masks.append(self.decompose(state, clips.frames(view)).masks.max(1))
-        sureness, labels = (torch.stack(parts, 1) for parts in zip(*masks, strict=True))
+            masks.append(self.decompose(state, clips.frames(view)).masks.max(1).indices)
+        labels = torch.stack(masks, 1)
         agreed = functional.pad((state.tracks.sightings > 1) & (state.tracks.presence > 0), (1, 0), value=True)
         counted = agreed.gather(1, labels.flatten(1)).view_as(labels)
         slots = torch.stack([self.read_slots(each) for each in states], 1)

@@ -20,6 +20,7 @@ _COMMANDS = (
     data.collect,
     importing.import_,
     models.pretrain,
+    models.pretrain_any,
     models.evaluate,
     models.show,
     models.reproduce,
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parse(arguments: Sequence[str] | None) -> Callable[[], None]:
     """The chosen command, with its arguments bound."""
-    binders = {each.__name__.rstrip("_"): _binder(each) for each in _COMMANDS}
+    binders = {each.__name__.rstrip("_").replace("_", "-"): _binder(each) for each in _COMMANDS}
     try:
         with redirect_stderr(io.StringIO()) as complaint, CONSTRUCTORS:
             return tyro.extras.subcommand_cli_from_dict(

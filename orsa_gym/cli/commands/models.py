@@ -38,6 +38,32 @@ def pretrain(
         print(f"Trained {model.config.preset} for {model.made_with['spent']['steps']:,} steps. The model is in {out}")
 
 
+def pretrain_any(
+    *,
+    out: Path,
+    perception_steps: int = 12_000,
+    refiner_steps: int = 4_000,
+    clips: int = 4_000,
+    seed: int = 0,
+    device: str = "auto",
+) -> None:
+    """Train orsa-t-any from nothing, on random worlds and their labels. Run it again to go on.
+
+    Args:
+        out: A folder for the model, and for each stage's checkpoint and curves.
+        perception_steps: Of the first stage, on 32 views each.
+        refiner_steps: Of the second stage, on 288 views each.
+        clips: How many clips of 20 frames the second stage learns from.
+        seed: Seeds the weights and the worlds.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from orsa_gym.workflows.pretrain_any.run import pretrain_any
+
+    steps = {"perception_steps": perception_steps, "refiner_steps": refiner_steps}
+    pretrain_any(out, **steps, clips=clips, seed=seed, device=device, progress=True)
+    print(f"The model is in {out}")
+
+
 def evaluate(
     model: str,
     data: Path,

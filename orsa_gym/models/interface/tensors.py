@@ -1,7 +1,7 @@
 """What goes into a model, and what comes out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -31,6 +31,10 @@ class Memory:
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter((self.slots, *tensors_of(self.state)))
+
+    def _replace(self, **changes: Any) -> "Memory":
+        """Programs written against 0.1.0 may take a memory for a named tuple."""
+        return replace(self, **changes)
 
     def detach(self) -> "Memory":
         """The same memory, cut from the autograd graph."""

@@ -12,7 +12,7 @@ def recolored(images: Tensor, rng: Generator | None, strength: float = 1.0) -> T
         return strength * torch.randn(*shape, generator=rng, device=device)
 
     identity = torch.eye(3, device=device)
-    mix = torch.lerp(torch.full_like(identity, 1 / 3), identity, (0.2 * noise(scenes, 1, 1)).exp()) + 0.05 * noise(
+    mix = torch.lerp(torch.full_like(identity, 1 / 3), identity, (0.3 * noise(scenes, 1, 1)).exp()) + 0.05 * noise(
         scenes, 3, 3
     )
     gains = (0.15 * noise(scenes, 1, 1, 1) + 0.03 * noise(scenes, views, 1, 1)).exp()

@@ -41,6 +41,9 @@ class FirstPerson:
         self._nearest = max(
             0.7 / math.tan(half_view), (self._height - RADIUS) / math.tan(min(self._pitch + half_view, 1.5))
         )
+        self._aim = dice.pick((0.5, 0.5, 1.0))  # how far from the middle its target is, in half views
+        if dice.chance(0.35):  # it comes so close that the picture's edge cuts objects off
+            self._nearest *= dice.uniform(0.2, 0.7)
         self._half_view, self._sway = half_view, dice.log(0.01, 0.12) * dice.chance(0.25)
 
     def _fits(self, eye: Vector) -> bool:
@@ -53,13 +56,13 @@ class FirstPerson:
         stage, dice = self._stage, self._stage.dice
         for attempt in range(20 * _TRIES):
             target = _target(stage)
-            x, y, _ = add(target, heading(dice.angle()), self._nearest + dice.log(0.6, 5.5))
+            x, y, _ = add(target, heading(dice.angle()), self._nearest + dice.log(0.3, 5.5))
             if attempt >= _TRIES:
                 x, y = (dice.within(half) for half in stage.place.roaming)
             eye = (x, y, self._height)
             if self._fits(eye) and (attempt >= 2 * _TRIES or stage.place.in_sight(eye, target)):
                 break
-        return eye, _bearing(eye, target) + dice.near(0.5 * self._half_view)
+        return eye, _bearing(eye, target) + dice.near(self._aim * self._half_view)
 
     def _pose(self, eye: Vector, way: float) -> Pose:
         near, sway = self._stage.dice.near, self._sway

@@ -213,11 +213,14 @@ def maze(place: Place) -> None:
     dice, decor = place.dice, place.decor
     cell = dice.log(1.2, 2.6)
     reach = max(2, min(4, round(1.3 * max(place.area) / cell)))
-    half, high = (reach + 0.5) * cell, dice.log(1, 3.5) if place.inside else dice.log(0.2, 0.9)
+    half, high = (reach + 0.5) * cell, dice.log(0.7, 3.5) if place.inside else dice.log(0.2, 0.9)
     place.roaming = (half, half)
     place.area = (half, half) if not place.inside else (min(half, 1.2 * place.area[0]), min(half, 1.2 * place.area[1]))
     _floor(place, *((_ENDLESS, _ENDLESS) if dice.chance(0.5) else (half, half)))
-    looks = [decor.surface(0.6) for _ in range(dice.pick((1, 1, 2, 4, 6)))]
+    painted = dice.pick((0, 0, 0.7))
+    looks = [
+        decor.paint() if dice.chance(painted) else decor.surface(0.6) for _ in range(dice.pick((1, 1, 2, 4, 6, 9)))
+    ]
     thick, shadows = cell / 2 if dice.chance(0.55) else dice.log(0.04, 0.25), dice.chance(0.35)
     for sign in (-1, 1):
         place.add_block((thick, half + 2 * thick, high / 2), sign * (half + thick), 0, dice.pick(looks), shadows)

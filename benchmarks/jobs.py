@@ -32,14 +32,14 @@ def one_env_with_slots() -> Job:
     return stepping(orsa_gym.SlotObservation(gym.make(ENV_ID), device="cpu"), _rng.integers(3, size=200).tolist())
 
 
-def vector(count: str, device: str = "") -> Job:
+def vector(count: str, device: str = "", model: str | None = None) -> Job:
     """With a device, slots are included."""
     envs: Any = gym.make_vec(ENV_ID, int(count))
     envs.reset(seed=0)
     for _ in range(120):  # until episodes no longer end together
         envs.step(_rng.integers(3, size=envs.num_envs))
     if device:
-        envs = orsa_gym.VectorSlotObservation(envs, device=device)
+        envs = orsa_gym.VectorSlotObservation(envs, model, device=device)
         envs.reset()
     return lambda: len(envs.step(_rng.integers(3, size=envs.num_envs))[1])
 

@@ -35,7 +35,7 @@ def run(steps: int, record: bool, scratch: Path | None) -> tuple[float, list[flo
 
 
 def main(steps: int = 40_000, repeats: int = 3, scratch: Path | None = None) -> None:
-    """Train with and without recording, in turn.
+    """Train with and without recording, side by side on a core each, so that a drift in speed falls on both alike.
 
     Args:
         steps: Environment steps in each run.
@@ -43,13 +43,14 @@ def main(steps: int = 40_000, repeats: int = 3, scratch: Path | None = None) -> 
         scratch: A folder on the disk to test; by default the system's temporary one.
     """
     seconds: dict[bool, list[float]] = {False: [], True: []}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for record in repeats * [False, True]:
-            took, sizes = fresh.submit(run, steps, record, scratch).result()
-            seconds[record].append(took)
-            quarters = ", ".join(f"{size:.0f}" for size in sizes)
-            print(f"{'Recording' if record else 'Plain':9}  {took:6.1f} s, {quarters} MB by quarter", flush=True)
-    print(f"Recording takes {np.median(seconds[True]) / np.median(seconds[False]):.3f} times as long.")
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for _ in range(repeats):
+            for record, job in [(record, fresh.submit(run, steps, record, scratch)) for record in seconds]:
+                took, sizes = job.result()
+                seconds[record].append(took)
+                quarters = ", ".join(f"{size:.0f}" for size in sizes)
+                print(f"{'Recording' if record else 'Plain':9}  {took:6.1f} s, {quarters} MB by quarter", flush=True)
+    print(f"Recording takes {np.median(np.divide(seconds[True], seconds[False])):.3f} times as long.")
 
 
 if __name__ == "__main__":

@@ -16,11 +16,11 @@ from benchmarks.conventions import OTHER_CAMERA, in_other_world
 from orsa_gym import Camera, OrsaError
 from orsa_gym.metrics.segmentation import matched_ious
 from orsa_gym.models.frame import SceneFrame
-from orsa_gym.models.presets import PRESETS, new_model
-from tests.support import FULL, contents, stacked
+from orsa_gym.models.presets import new_model
+from tests.support import FULL, WITH_A_WIDTH, contents, stacked
 
 
-@pytest.fixture(params=PRESETS)
+@pytest.fixture(params=WITH_A_WIDTH)
 def untrained(request):
     torch.manual_seed(0)
     model = new_model(

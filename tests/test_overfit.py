@@ -8,8 +8,8 @@ import orsa_gym
 from orsa_gym.models.devices import flushing_denormals
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.lorm.algorithm import Lorm
-from orsa_gym.models.presets import PRESETS, new_model
-from tests.support import observe_all, stacked
+from orsa_gym.models.presets import new_model
+from tests.support import WITH_A_WIDTH, observe_all, stacked
 
 SIZE, VIEWS, MOST_STEPS = (32, 32), 2, 3000
 
@@ -23,7 +23,7 @@ def drawn(model, images, poses):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", WITH_A_WIDTH)
 @flushing_denormals()
 def test_four_scenes_are_drawn_with_a_tenth_of_the_mean_images_error(views, preset):
     images = np.ascontiguousarray(

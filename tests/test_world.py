@@ -182,3 +182,7 @@ def test_collect_refuses_what_worlds_cannot_do_before_writing(tmp_path, argument
     with pytest.raises(OrsaError):
         orsa_gym.collect("worlds", tmp_path / "data", **arguments)
     assert not (tmp_path / "data").exists()
+
+
+def test_a_small_table_with_a_thick_top_has_legs():
+    assert sample_clip(13_619, frames=1).place == "table"

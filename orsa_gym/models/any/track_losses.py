@@ -14,7 +14,8 @@ ROBOT = -1  # a name, beside 0 for the background and n + 1 for object n
 
 WEIGHTS = {"matching": 2.0, "presence": 1.5, "position": 0.6, "uncertainty": 0.1, "radius": 0.3, "motion": 0.2}
 
-_ROBOT_WEIGHT = 0.2
+# What a mistake costs, against 1 for keeping a false slot: an agent can ignore such a slot, but not find a missed one.
+_OBJECT_WEIGHT, _ROBOT_WEIGHT = 2.5, 0.1
 _VOTE_DECAY = 0.7
 
 
@@ -68,14 +69,18 @@ def track_losses(
     slips = (tracks.velocities - own(answers.positions - earlier)).norm(dim=-1) / radii
     seen = wanted & (tracks.unseen == 0)
     return {
-        "matching": _mean(matching, valid * torch.where(answers.names == ROBOT, _ROBOT_WEIGHT, 1)),
-        "presence": _mean(presence, tracks.used * torch.where(names == ROBOT, _ROBOT_WEIGHT, 1)),
+        "matching": _mean(matching, valid * _costs(answers.names, is_object & answers.is_main)),
+        "presence": _mean(presence, tracks.used * _costs(names, wanted)),
         "position": _mean((errors + 0.25).log(), wanted),
         "uncertainty": _mean(((errors.detach() + 0.1) / (expected + 0.1)).log().abs(), wanted),
         "radius": _mean((tracks.log_radii - radii.log()).abs(), wanted),
         "motion": _mean((4 * slips).log1p(), seen),
         "located": _mean(((errors < 1) & (tracks.presence > 0)).float(), wanted),
     }
+
+
+def _costs(names: Tensor, wanted: Tensor) -> Tensor:
+    return torch.where(wanted, _OBJECT_WEIGHT, torch.where(names == ROBOT, _ROBOT_WEIGHT, 1))
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -276,6 +276,7 @@ def table(place: Place) -> None:
     else:
         _floor(place, half_x, half_y, shape=Shape.BOX)
     top = place.parts[0] = place.parts[0]._replace(casts_shadow=True)
+    drop = max(drop, 1.1 * top.size[2])  # a small table with a thick top still needs legs
     material, tall = (
         top.material._replace(reflectance=0.0) if dice.chance(0.6) else decor.surface(),
         drop / 2 - top.size[2] / 2,

@@ -44,13 +44,15 @@ _ORSA = Recipe(
 register_model("orsa-t", PaperOrsa, recipe=_ORSA, width=64, window=6)
 register_model("orsa", PaperOrsa, recipe=_ORSA, width=64, transformer=False, window=1)
 
+_ORSA_SMALL_RATE = Schedule(2e-3, warmup_steps=50, decay_share=0.9)
 _ORSA_SMALL = Recipe(
     steps=12_000,
     batch_size=16,
     accumulate=1,
     observed=(1, 5),
     queried=3,
-    schedule=Schedule(6e-3, warmup_steps=50, decay_share=0.8),
+    schedule=_ORSA_SMALL_RATE,
+    part_schedules={"heads": replace(_ORSA_SMALL_RATE, peak=5e-4)},  # faster heads shake the slots that they teach
     max_gradient_norm=0.1,
     walk_share=0.2,
     muon=True,

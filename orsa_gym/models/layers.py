@@ -6,10 +6,14 @@ import torch
 from torch import Tensor, nn
 
 
-class Heavy(nn.Sequential):
-    """Layers with most of a model's arithmetic and none of its geometry, so that training may run them in bfloat16."""
+class MixedPrecision(nn.Module):
+    """A module with layers that training may run in bfloat16."""
 
     in_bfloat16 = False
+
+
+class Heavy(MixedPrecision, nn.Sequential):
+    """Layers with most of a model's arithmetic and none of its geometry."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.in_bfloat16:
@@ -38,7 +42,7 @@ def coordinates(height: int, width: int, device: torch.device) -> Tensor:
 
 def use_bfloat16(model: nn.Module, enabled: bool) -> None:
     for module in model.modules():
-        if isinstance(module, Heavy):
+        if isinstance(module, MixedPrecision):
             module.in_bfloat16 = enabled
 
 

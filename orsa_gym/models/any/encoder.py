@@ -1,5 +1,6 @@
 """Eq. 1-3: a U-Net gives each pixel a key, and says whether it shows an object."""
 
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from torch.nn import functional
 
 from orsa_gym.models.any.cameras import Cameras, grid
 from orsa_gym.models.any.config import FAN_SIZE, AnyConfig
+from orsa_gym.models.layers import MixedPrecision
 
 STRIDE = 4  # an image's sides are multiples of it
 KEY_UNIT = 32  # pixels in a unit of a key's first two numbers
@@ -39,15 +41,15 @@ class _Layer(nn.Module):
 
     def forward(self, inputs: Tensor, renormalize: bool, extra: Tensor | None = None) -> Tensor:
         if renormalize:
-            sums = self.conv(inputs) if extra is None else self.conv(inputs) + extra
+            sums = self.conv(inputs) if extra is None else self.conv(inputs).add_(extra)
             return functional.batch_norm(sums, self.mean, self.variance, self.scale, self.shift, True, 0.02).relu_()
         gain = self.scale * (self.variance + 1e-5).rsqrt()
         weight, bias = self.conv.weight * gain[:, None, None, None], self.shift - gain * self.mean
         sums = functional.conv2d(inputs, weight, bias, self.conv.stride, self.conv.padding)
-        return (sums if extra is None else sums + gain[:, None, None] * extra).relu_()
+        return (sums if extra is None else sums.add_(gain[:, None, None] * extra)).relu_()
 
 
-class Encoder(nn.Module):
+class Encoder(MixedPrecision):
     """It is told the slope of each ray, so it knows where the horizon is. It is told no length."""
 
     def __init__(self, config: AnyConfig) -> None:
@@ -77,18 +79,8 @@ class Encoder(nn.Module):
         geometry = self.geometry(torch.cat([2 * rise, log_to_floor - 1, cameras.on_plane(places)], -1))
         geometry = geometry.unflatten(1, (height // 4, width // 4)).permute(0, 3, 1, 2)
 
-        planes = self.stem(
-            _standardized(images), renormalize, None if ranges is None else self.depth_stem(_relief(ranges))
-        )
-        levels = [planes + self.deepen[0](planes, renormalize)]
-        for down, deepen in zip(self.down, self.deepen[1:], strict=True):
-            planes = down(levels[-1], renormalize, geometry if len(levels) == 1 else None)
-            levels.append(planes + deepen(planes, renormalize))
-        whole = torch.cat([levels[-1].mean((2, 3)), levels[-1].amax((2, 3))], 1)
-        levels[-1] = levels[-1] + self.context(whole)[..., None, None]
-        for n in reversed(range(len(self.up))):
-            planes = levels[n] + functional.interpolate(self.lift[n](levels[n + 1]), levels[n].shape[2:])
-            levels[n] = planes + self.up[n](planes, renormalize)
+        with torch.autocast(images.device.type, torch.bfloat16) if self.in_bfloat16 else nullcontext():
+            levels = [level.float() for level in self._u_net(images, ranges, geometry, renormalize)]
 
         fine, coarse = (level.flatten(2).mT for level in levels[:2])
         pixels = torch.baddbmm(self.pixels.bias[:, None], self.pixels.weight.expand(scenes, -1, -1), fine.mT)
@@ -106,6 +98,22 @@ class Encoder(nn.Module):
             (self.range(coarse) + log_to_floor.clamp(max=1.5)).view(scenes, height // 4, width // 4),
             functional.interpolate(self.free(columns.mT).mT, FAN_SIZE, mode="linear")[:, 0] + 1.5,
         )
+
+    def _u_net(self, images: Tensor, ranges: Tensor | None, geometry: Tensor, renormalize: bool) -> list[Tensor]:
+        """Features (B, C, H, W) at each level, the finest first."""
+        planes = self.stem(
+            _standardized(images), renormalize, None if ranges is None else self.depth_stem(_relief(ranges))
+        )
+        levels = [planes + self.deepen[0](planes, renormalize)]
+        for down, deepen in zip(self.down, self.deepen[1:], strict=True):
+            planes = down(levels[-1], renormalize, geometry if len(levels) == 1 else None)
+            levels.append(planes + deepen(planes, renormalize))
+        whole = torch.cat([levels[-1].mean((2, 3)), levels[-1].amax((2, 3))], 1)
+        levels[-1] = levels[-1] + self.context(whole)[..., None, None]
+        for n in reversed(range(len(self.up))):
+            planes = levels[n] + functional.interpolate(self.lift[n](levels[n + 1]), levels[n].shape[2:])
+            levels[n] = planes + self.up[n](planes, renormalize)
+        return levels
 
 
 def by_cell(planes: Tensor) -> Tensor:

@@ -13,9 +13,10 @@ from orsa_gym.camera import Camera
 from orsa_gym.models.any import losses, track_losses
 from orsa_gym.models.any.config import AnyConfig
 from orsa_gym.models.any.model import AnyOrsa
-from orsa_gym.models.devices import Device, in_float32, resolve_device
+from orsa_gym.models.devices import Device, has_fast_bfloat16, in_float32, resolve_device
 from orsa_gym.models.interface.model import write_model
 from orsa_gym.models.interface.recipe import Recipe, Schedule
+from orsa_gym.models.layers import use_bfloat16
 from orsa_gym.models.seeding import seeded
 from orsa_gym.workflows.pretrain_any.episodes import perceive_worlds
 from orsa_gym.workflows.pretrain_any.stages import Stage, run_stage
@@ -62,7 +63,9 @@ def pretrain_any(
         _check_plan(out, plan | {"seed": seed})
         model = AnyOrsa(AnyConfig("orsa-t-any", Camera(60))).to(target)
         model.made_with = plan | {"seed": seed, "labels": True, "versions": versions("torch")}
+        use_bfloat16(model, has_fast_bfloat16(target))
         run_stage(model, perception_stage(model, perception_steps, seed), out / "perception", progress)
+        use_bfloat16(model, False)
         run_stage(model, refiner_stage(model, refiner_steps, clips, seed, progress), out / "refiner", progress)
         write_model(model, out)
     model.refiner.requires_grad_(False)

@@ -59,7 +59,7 @@ def keeps(model: str = MODEL, clips: int = 300, split: str = "test", seed: int =
             view = clip.images[frame, None], clip.poses[frame, None]
             memory = loaded.observe(*view, memory, camera=clip.camera)
             slots = loaded.segment(*view, memory, camera=clip.camera)[0].argmax(0).cpu().numpy()
-            for index in np.flatnonzero(seen_objects(truth, owners.shape[1])):
+            for index in np.flatnonzero(seen_objects(truth, len(clip.object_looks))).tolist():
                 owners[frame, index] = np.bincount(slots[truth == index + 1]).argmax()
         for index, own in enumerate(owners.T):
             if not (frames := np.flatnonzero(own > 0)).size or not clip.object_present[:, index].all():

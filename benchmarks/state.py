@@ -35,11 +35,11 @@ def measure(env: Any) -> tuple[float, float, float]:
         save = np.mean([seconds(orsa_gym.get_state, env) for _ in range(STEPS_A_ROUND)])
         restore = np.mean([seconds(orsa_gym.set_state, env, states[n % 2]) for n in range(STEPS_A_ROUND)])
         rounds.append((step, save + restore, seconds(copy.deepcopy, env)))
-    return tuple(np.median(rounds, 0))
+    return tuple(np.median(np.array(rounds), 0))
 
 
 if __name__ == "__main__":
-    envs = {spec.id: gym.make(spec) for spec in gym.registry.values() if is_room(spec)}
+    envs: dict[str, Any] = {spec.id: gym.make(spec) for spec in gym.registry.values() if is_room(spec)}
     envs['Partial, observation="state"'] = gym.make("OrsaRoom-Partial-v0", observation="state")
     envs["Partial, 64 rooms"] = gym.make_vec("OrsaRoom-Partial-v0", 64)
     print("| Environment | Step, µs | get_state + set_state, µs | In steps | Deep copy, µs |\n|---|---|---|---|---|")

@@ -42,7 +42,7 @@ def check_free(out: Path) -> None:
 def begin(
     datasets: list[Dataset], settings: PretrainSettings, earlier: SlotModel | None, teacher: Teacher | None
 ) -> Run:
-    model = starting_model(datasets, settings, earlier, teacher and teacher.model)
+    model = starting_model(datasets, settings, earlier, teacher.model if teacher else None)
     recipe = recipe_of(settings, preset_of(type(model), model.config.preset).recipe)
     budget = {} if settings.minutes else {"steps": recipe.steps}
     return Run(

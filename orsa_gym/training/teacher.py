@@ -125,6 +125,6 @@ def _last_alike(episode: Episode) -> NDArray[np.intp]:
 
 def _largest_first(masks: NDArray[np.uint8], slots: torch.Tensor) -> tuple[NDArray[Any], torch.Tensor]:
     """The slot with most of an episode's pixels changes places with slot 0."""
-    order, largest = np.arange(slots.shape[1]), np.bincount(masks.ravel()).argmax()
+    order, largest = np.arange(slots.shape[1]), int(np.bincount(masks.ravel()).argmax())
     order[[0, largest]] = largest, 0
     return order[masks], slots[:, order]

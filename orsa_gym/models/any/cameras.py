@@ -50,7 +50,7 @@ class Cameras(NamedTuple):
 
     def ranges(self, depths: Tensor) -> Tensor:
         """Distances from the eye (B, H, W), for depths along the optical axis."""
-        stretch = (self.on_plane(grid(*depths.shape[1:], depths.device)).square().sum(-1) + 1).sqrt()
+        stretch = (self.on_plane(grid(depths.shape[1], depths.shape[2], depths.device)).square().sum(-1) + 1).sqrt()
         return depths * stretch.view_as(depths)
 
 

@@ -58,7 +58,7 @@ class Lorm(SlotModel[LormConfig, LormState]):
 
     def draw(self, slots: Array, view_codes: Array, size: int | tuple[int, int] | None = None) -> Views:
         """Slots (B, K, D) from view codes (B, 4), which may be another scene's, or lie between two. K may be 1."""
-        slots, view_codes = self._inputs.slots(slots), self._inputs.tensor(view_codes).float()
+        slots, view_codes = self._inputs.slots(slots, self.spec.size), self._inputs.tensor(view_codes).float()
         if view_codes.shape != (len(slots), VIEW_SIZE):
             raise OrsaError(f"view_codes must have shape {(len(slots), VIEW_SIZE)}, not {tuple(view_codes.shape)}.")
         return self._finished(self._draw(slots, view_codes), as_size(self.config.image_size if size is None else size))

@@ -72,9 +72,9 @@ class SmallOrsa(Orsa[SmallConfig, OrsaState]):
 
     def _view_errors(self, slots: Tensor, clips: Clips, steps: Steps) -> tuple[Tensor, Tensor | float]:
         images, viewpoints, shape = clips.images.flatten(0, 1), clips.viewpoints, slots.shape[:2]
-        chosen = choose_pixels(images, clips.rng, self.config.pixels)
+        chosen, (height, width) = choose_pixels(images, clips.rng, self.config.pixels), images.shape[1:3]
         codes = self.decoder.in_view(slots.flatten(0, 1), self.encoder.view(viewpoints))  # Eq. 9
-        colors, log_masks = self.decoder(codes, ray_vectors(viewpoints, *images.shape[1:3], chosen))  # Eq. 10
+        colors, log_masks = self.decoder(codes, ray_vectors(viewpoints, height, width, chosen))  # Eq. 10
         errors = (colors - images.flatten(1, 2).take_along_dim(chosen[..., None], 1)).square().mean((1, 2))
         # Several processes need a gradient for every weight, whether or not there are labels for the heads.
         penalty = 0 * sum(weight.sum() for weight in self.heads.parameters()) if self.heads else 0.0

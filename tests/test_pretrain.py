@@ -8,6 +8,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import orsa_gym
 from benchmarks.conventions import OTHER_CAMERA
 from orsa_gym import Camera, DatasetWriter, OrsaError
+from orsa_gym.models.devices import in_float32
+from orsa_gym.models.layers import Heavy, use_bfloat16
 from orsa_gym.models.loading import model_hash
 from orsa_gym.models.presets import PRESETS
 from orsa_gym.training import loop
@@ -137,6 +139,15 @@ def test_bfloat16_is_for_training_alone_and_barely_moves_the_loss(views, tmp_pat
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.1)
     view, loaded = (views[0].images, views[0].poses), orsa_gym.load_model(tmp_path / "bfloat16", "cpu")
     assert torch.equal(model.observe(*view).slots, loaded.observe(*view).slots)
+
+
+def test_bfloat16_layers_see_each_update_of_their_weights():
+    layers = Heavy(torch.nn.Linear(1, 1, bias=False))
+    use_bfloat16(layers, True)
+    with in_float32(torch.device("cpu")):  # as every run is
+        for weight in (2.0, 3.0):
+            torch.nn.init.constant_(layers[0].weight, weight)
+            assert layers(torch.ones(1)).item() == weight
 
 
 def test_init_starts_from_a_models_weights(model, views, tmp_path):

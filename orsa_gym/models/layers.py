@@ -1,5 +1,6 @@
 """Small layers that the models share."""
 
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 import torch
@@ -11,14 +12,17 @@ class MixedPrecision(nn.Module):
 
     in_bfloat16 = False
 
+    def autocast(self, device: torch.device) -> AbstractContextManager[object]:
+        # Torch keeps cast weights until the outermost autocast ends, even a disabled one around a whole run.
+        # With that cache, the layers would go on using their first weights.
+        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False) if self.in_bfloat16 else nullcontext()
+
 
 class Heavy(MixedPrecision, nn.Sequential):
     """Layers with most of a model's arithmetic and none of its geometry."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not self.in_bfloat16:
-            return super().forward(inputs)
-        with torch.autocast(inputs.device.type, torch.bfloat16):
+        with self.autocast(inputs.device):
             return super().forward(inputs).float()
 
 

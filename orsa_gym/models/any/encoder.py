@@ -1,6 +1,5 @@
 """Eq. 1-3: a U-Net gives each pixel a key, and says whether it shows an object."""
 
-from contextlib import nullcontext
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -79,7 +78,7 @@ class Encoder(MixedPrecision):
         geometry = self.geometry(torch.cat([2 * rise, log_to_floor - 1, cameras.on_plane(places)], -1))
         geometry = geometry.unflatten(1, (height // 4, width // 4)).permute(0, 3, 1, 2)
 
-        with torch.autocast(images.device.type, torch.bfloat16) if self.in_bfloat16 else nullcontext():
+        with self.autocast(images.device):
             levels = [level.float() for level in self._u_net(images, ranges, geometry, renormalize)]
 
         fine, coarse = (level.flatten(2).mT for level in levels[:2])

@@ -33,10 +33,8 @@ def main(checkout: Path, /, rounds: int = 7, only: tuple[str, ...] = ("",)) -> N
         theirs, ours = np.array([[worker.measure() for worker in workers] for _ in range(rounds)]).T
         for worker in workers:
             worker.close()
-        print(
-            f"{name}: {np.median(ours):,.0f} a second against {np.median(theirs):,.0f}, {spread(ours / theirs, '.2f')} times",
-            flush=True,
-        )
+        rates = f"{np.median(ours):,.0f} a second against {np.median(theirs):,.0f}"
+        print(f"{name}: {rates}, {spread(ours / theirs, '.2f')} times", flush=True)
 
 
 if __name__ == "__main__":

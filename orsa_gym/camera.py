@@ -180,7 +180,10 @@ def _from_matrices(matrices: NDArray[np.float32]) -> NDArray[np.float32]:
     rotations = matrices[:, :3, :3].astype(np.float64)
     if not np.allclose(matrices[:, 3:], (0, 0, 0, 1), atol=1e-3):
         raise OrsaError("A pose matrix's last row is not 0, 0, 0, 1: if its position is there, transpose it.")
-    if not np.allclose(rotations.mT @ rotations, np.eye(3), atol=_TOLERANCE) or (np.linalg.det(rotations) < 0).any():
+    if (
+        not np.allclose(rotations.swapaxes(1, 2) @ rotations, np.eye(3), atol=_TOLERANCE)
+        or (np.linalg.det(rotations) < 0).any()
+    ):
         raise OrsaError("A pose matrix's first 3 columns are not a rotation: they scale, shear or mirror.")
     return np.hstack([matrices[:, :3, 3], Rotation.from_matrix(rotations).as_quat(scalar_first=True)], dtype=np.float32)
 

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym.camera import Camera
 
 _PART_SIZES = {"position": 3, "chromaticity": 3, "form": 2}
 
@@ -45,13 +46,18 @@ class SlotSpec:
 
 
 class SlotSpace(spaces.Box):
-    """The space of `num_slots` slots: a float32 `Box` (K, D) that also has their `spec`."""
+    """The space of `num_slots` slots: a float32 `Box` (K, D) that also has their `spec`.
 
-    def __init__(self, spec: SlotSpec, num_slots: int) -> None:
+    Its `camera`, if it has one, says which way is up in their positions, and how to read the `pose` beside them.
+    """
+
+    camera: Camera | None = None
+
+    def __init__(self, spec: SlotSpec, num_slots: int, camera: Camera | None = None) -> None:
         bound = np.full((num_slots, spec.size), 1 if spec.bounded else np.inf, np.float32)
         bound[:, spec.parts.get("position", slice(0))] = np.inf
         super().__init__(-bound, bound, dtype=np.float32)
-        self.spec = spec
+        self.spec, self.camera = spec, camera
 
 
 def spec_entries(spec: SlotSpec) -> dict[str, Any]:

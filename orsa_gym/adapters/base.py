@@ -1,6 +1,7 @@
 """What every adapter gives, whichever simulator draws it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsFloat
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_IMAGE_SIDE, MAX_LABEL
 from orsa_gym.camera import Camera, z_up_rotation
 from orsa_gym.wrappers.cameras import POSES, ExtendedObservation
+from orsa_gym.wrappers.inputs import numbered
 
 Size = int | tuple[int, int]
 
@@ -42,13 +44,13 @@ def image_shape(size: Size) -> tuple[int, int]:
 
 
 class CameraAdapter(ExtendedObservation, ABC):
-    """For each frame `_view` is called first, then `_depth` if it is wanted, and then `_truth`."""
+    """For each frame and camera `_view` is called, then `_depth` if it is wanted. `_truth` comes last."""
 
     def __init__(
         self,
         env: gym.Env[Any, Any],
         key: str | None,
-        camera: Camera,
+        cameras: Sequence[Camera],
         shape: tuple[int, int],
         depth: bool,
         ground_truth: bool,
@@ -58,7 +60,9 @@ class CameraAdapter(ExtendedObservation, ABC):
         added: dict[str, Any] = {"image": spaces.Box(0, 255, (*shape, 3), np.uint8), "pose": POSES}
         if depth:
             added["depth"] = spaces.Box(0, np.inf, shape, np.float32)
-        super().__init__(env, key, camera, **added)
+        keyed = {numbered(name, index): space for name, space in added.items() for index in range(len(cameras))}
+        super().__init__(env, key, cameras[0], **keyed)
+        self.cameras = tuple(cameras)
         self._with_depth, self._with_truth, self._max_objects = depth, ground_truth, max_objects
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -72,19 +76,23 @@ class CameraAdapter(ExtendedObservation, ABC):
         return observation, reward, terminated, truncated, info
 
     def observation(self, observation: Any) -> dict[str, Any]:
-        view, floor = self._view(), self.camera.floor
-        height = z_up_rotation(self.camera)[2] @ view.pose[:3]
-        if floor is not None and height <= np.float32(floor):
-            raise OrsaError(
-                f"The camera is at a height of {height:g}, at or below floor={floor:g}. "
-                "floor is the height of what the objects stand on: lower it, or choose a higher camera."
-            )
-        return self._joined(observation, **view._asdict(), **({"depth": self._depth()} if self._with_depth else {}))
+        added = {}
+        for index, camera in enumerate(self.cameras):
+            view = self._view(index)
+            height = z_up_rotation(camera)[2] @ view.pose[:3]
+            if camera.floor is not None and height <= np.float32(camera.floor):
+                raise OrsaError(
+                    f"The camera is at a height of {height:g}, at or below floor={camera.floor:g}. "
+                    "floor is the height of what the objects stand on: lower it, or choose a higher camera."
+                )
+            parts = view._asdict() | ({"depth": self._depth(index)} if self._with_depth else {})
+            added |= {numbered(name, index): part for name, part in parts.items()}
+        return self._joined(observation, **added)
 
     def _with_info(self, observation: dict[str, Any], info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         if not self._with_truth:
             return observation, info
-        depth = observation["depth"].copy() if self._with_depth else self._depth()
+        depth = observation["depth"].copy() if self._with_depth else self._depth(0)
         truth = self._truth(depth)
         spare = (0, self._max_objects - len(truth.present))
         return observation, info | {
@@ -104,10 +112,10 @@ class CameraAdapter(ExtendedObservation, ABC):
     def _begin_episode(self) -> None: ...
 
     @abstractmethod
-    def _view(self) -> View: ...
+    def _view(self, index: int) -> View: ...
 
     @abstractmethod
-    def _depth(self) -> NDArray[np.float32]:
+    def _depth(self, index: int) -> NDArray[np.float32]:
         """(H, W): distances along the optical axis, and 0 where nothing is seen."""
 
     @abstractmethod

@@ -54,7 +54,7 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
         self._fovy = self._world.params.sample(None, "cam_fov_y")
         height, width = image_shape(size)
         super().__init__(
-            env, None, Camera(self._fovy, up="y", floor=0), (height, width), depth, ground_truth, max_objects
+            env, None, [Camera(self._fovy, up="y", floor=0)], (height, width), depth, ground_truth, max_objects
         )
         self._world.shadow_window.switch_to()
         self._colour, self._geometry = FrameBuffer(width, height, _SAMPLES), FrameBuffer(width, height, 1)
@@ -69,7 +69,7 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
         self._objects = []
         MiniworldCameraObservation._whose_walls = None
 
-    def _view(self) -> View:
+    def _view(self, index: int) -> View:
         world = self._world
         if not (self._whose_walls and self._whose_walls() is world):
             world.shadow_window.switch_to()
@@ -79,7 +79,7 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
             image = world.render_obs(self._colour)
         return View(image, look_at(world.agent.cam_pos, world.agent.cam_pos + world.agent.cam_dir, up="y"))
 
-    def _depth(self) -> NDArray[np.float32]:
+    def _depth(self, index: int) -> NDArray[np.float32]:
         with _replaced(self._world.agent, "cam_fov_y", self._fovy):
             depth = self._world.render_depth(self._geometry)[..., 0]
         return np.where(depth < _SKY_DEPTH, depth, 0).astype(np.float32)
@@ -93,7 +93,7 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
         # Miniworld draws no masks: an object's pixels are those whose depth changes without it.
         for index in np.flatnonzero(present):
             with _replaced(world, "entities", [one for one in world.entities if one is not self._objects[index]]):
-                segmentation[self._depth() != depth] = index + 1
+                segmentation[self._depth(0) != depth] = index + 1
         positions = np.reshape([np.add(one.pos, (0, one.height / 2, 0)) for one in self._objects], (-1, 3))
         radii = np.array([one.radius for one in self._objects])
         return Truth(segmentation, np.zeros(depth.shape, bool), present, positions, radii)

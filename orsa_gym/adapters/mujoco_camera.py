@@ -12,12 +12,15 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym._limits import MAX_CAMERAS
 from orsa_gym._opengl import OffscreenRenderer
 from orsa_gym._state import Restorable
 from orsa_gym.adapters.base import CameraAdapter, Size, Truth, View, image_shape
 from orsa_gym.adapters.free_camera import FreeCamera, orbit_coordinates, pose_after
 from orsa_gym.adapters.mujoco_objects import ROBOT, SceneObjects, check_patterns
 from orsa_gym.camera import Camera, as_poses
+
+Source = str | FreeCamera | Mapping[str, Any]
 
 _LEAST_OPACITY = 0.5  # depth and masks look through anything clearer
 
@@ -28,7 +31,8 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
     An observation that is no dictionary becomes `state`. The wrapper's `camera` attribute has the true intrinsics.
 
     Args:
-        name: The name of one of the model's cameras, or a `FreeCamera`.
+        name: The name of one of the model's cameras, or a `FreeCamera`. Given a list, the second camera's keys are
+            `image_1`, `pose_1` and `depth_1`, and so on; `cameras` has each lens, and the ground truth is the first's.
         size: A side, or a height and a width.
         floor: The height of what the objects stand on, such as a table's top.
         depth: Add `depth` to observations: distances along the optical axis, and 0 where nothing is seen.
@@ -43,7 +47,7 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
     def __init__(
         self,
         env: gym.Env[Any, Any],
-        name: str | FreeCamera | Mapping[str, Any],
+        name: Source | Sequence[Source],
         size: Size = 64,
         *,
         floor: float | None = None,
@@ -53,10 +57,14 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
         max_objects: int = 16,
         geom_groups: Sequence[int] = (0, 1, 2),
     ) -> None:
-        self._source = FreeCamera(**name) if isinstance(name, Mapping) else name
+        several = isinstance(name, list | tuple)
+        given: Sequence[Any] = name if several else [name]  # type: ignore[assignment]
+        check_integer("The number of cameras", len(given), 1, MAX_CAMERAS)
+        self._sources = [FreeCamera(**each) if isinstance(each, Mapping) else each for each in given]
+        stored = [asdict(each) if isinstance(each, FreeCamera) else each for each in given]  # a spec must survive JSON
         RecordConstructorArgs.__init__(
             self,
-            name=asdict(name) if isinstance(name, FreeCamera) else name,  # a spec must survive JSON
+            name=stored if several else stored[0],
             size=size,
             floor=floor,
             depth=depth,
@@ -65,7 +73,7 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
             max_objects=max_objects,
             geom_groups=geom_groups,
         )
-        model, _ = _model_and_data(env)
+        model, _ = model_and_data(env)
         self._shape, self._patterns = image_shape(size), [objects] if isinstance(objects, str) else objects
         if objects is not None and not ground_truth:
             raise OrsaError("objects says what the ground truth is about: ask for that too, with ground_truth=True.")
@@ -74,9 +82,10 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
         for group in geom_groups:
             check_integer("A geom group", group, 0, len(self._options.geomgroup) - 1)
         self._options.geomgroup = np.isin(range(len(self._options.geomgroup)), geom_groups)
-        self._lens = _lens(model, self._source, self._shape, floor)
-        super().__init__(env, "state", self._lens, self._shape, depth, ground_truth, max_objects)
+        self._lenses = [_lens(model, source, self._shape, floor) for source in self._sources]
+        super().__init__(env, "state", self._lenses, self._shape, depth, ground_truth, max_objects)
         self._steps, self._assets = 0, 0
+        self._ids: dict[int, NDArray[np.int32]] = {}  # each camera's latest segmentation
         self._adopt(model)
 
     def step(self, action: Any) -> Any:
@@ -105,16 +114,16 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
         self._geometry.close()
 
     def _begin_episode(self) -> None:
-        self._steps, assets = 0, _assets_checksum(_model_and_data(self.env)[0])
+        self._steps, assets = 0, _assets_checksum(model_and_data(self.env)[0])
         if assets != self._assets:
             self._assets = assets
             self._close_renderers()
 
-    def _view(self) -> View:
-        model, _ = _model_and_data(self.env)
-        if (lens := _lens(model, self._source, self._shape, self._lens.floor)) != self._lens:
+    def _view(self, index: int) -> View:
+        (model, _), source, known = model_and_data(self.env), self._sources[index], self._lenses[index]
+        if (lens := _lens(model, source, self._shape, known.floor)) != known:
             raise OrsaError(
-                f"The camera {self._source!r} has changed from {self._lens} to {lens}, and models and datasets "
+                f"The camera {source!r} has changed from {known} to {lens}, and models and datasets "
                 "take one lens: keep it fixed, or use a FreeCamera."
             )
         if model is not self._colour.model:
@@ -122,67 +131,69 @@ class MujocoCameraObservation(CameraAdapter, RecordConstructorArgs, Restorable):
             self._adopt(model)
 
         def draw(renderer: mujoco.Renderer) -> View:
-            self._update_scene(renderer)
-            return View(renderer.render(), self._pose())
+            self._update_scene(renderer, source)
+            return View(renderer.render(), self._pose(source))
 
         return self._colour.run(draw)
 
-    def _depth(self) -> NDArray[np.float32]:
+    def _depth(self, index: int) -> NDArray[np.float32]:
         def draw(renderer: mujoco.Renderer) -> NDArray[np.float32]:
-            self._update_scene(renderer)
+            self._update_scene(renderer, self._sources[index])
             for geom in renderer.scene.geoms[: renderer.scene.ngeom]:
                 if geom.rgba[3] < _LEAST_OPACITY:
                     geom.type = mujoco.mjtGeom.mjGEOM_NONE
             renderer.enable_segmentation_rendering()
-            self._ids = renderer.render()
+            self._ids[index] = ids = renderer.render()
             renderer.enable_depth_rendering()
-            return np.where(self._ids[..., 1] < 0, np.float32(0), renderer.render())
+            return np.where(ids[..., 1] < 0, np.float32(0), renderer.render())
 
         return self._geometry.run(draw)
 
     def _truth(self, depth: NDArray[np.float32]) -> Truth:
-        labels = self._objects.labels(self._ids)
-        spheres = self._objects.spheres(_model_and_data(self.env)[1])
+        labels = self._objects.labels(self._ids[0])
+        spheres = self._objects.spheres(model_and_data(self.env)[1])
         return Truth(labels.clip(0).astype(np.uint8), labels == ROBOT, spheres[:, 3] > 0, spheres[:, :3], spheres[:, 3])
 
-    def _update_scene(self, renderer: mujoco.Renderer) -> None:
-        model, data = _model_and_data(self.env)
-        if not isinstance(self._source, FreeCamera):
-            renderer.update_scene(data, model.camera(self._source).id, self._options)
+    def _update_scene(self, renderer: mujoco.Renderer, source: str | FreeCamera) -> None:
+        model, data = model_and_data(self.env)
+        if not isinstance(source, FreeCamera):
+            renderer.update_scene(data, model.camera(source).id, self._options)
             return
         camera, free_lens = mujoco.MjvCamera(), model.vis.global_
-        camera.lookat = self._source.target
-        camera.distance, camera.azimuth, camera.elevation = orbit_coordinates(self._source, self._steps)
+        camera.lookat = source.target
+        camera.distance, camera.azimuth, camera.elevation = orbit_coordinates(source, self._steps)
         callers = free_lens.fovy, free_lens.orthographic
-        free_lens.fovy, free_lens.orthographic = self._source.fovy_degrees, False
+        free_lens.fovy, free_lens.orthographic = source.fovy_degrees, False
         try:
             renderer.update_scene(data, camera, self._options)
         finally:
             free_lens.fovy, free_lens.orthographic = callers
 
-    def _pose(self) -> NDArray[np.float32]:
-        if isinstance(self._source, FreeCamera):
-            return pose_after(self._source, self._steps)
-        camera = _model_and_data(self.env)[1].camera(self._source)
+    def _pose(self, source: str | FreeCamera) -> NDArray[np.float32]:
+        if isinstance(source, FreeCamera):
+            return pose_after(source, self._steps)
+        camera = model_and_data(self.env)[1].camera(source)
         return as_poses(np.column_stack([camera.xmat.reshape(3, 3), camera.xpos]), ())
 
 
 def camera_names(env: gym.Env[Any, Any]) -> list[str]:
-    return _named_cameras(_model_and_data(env)[0])
+    return _named_cameras(model_and_data(env)[0])
 
 
 def _named_cameras(model: mujoco.MjModel) -> list[str]:
     return [name for index in range(model.ncam) if (name := model.camera(index).name)]
 
 
-def _model_and_data(env: gym.Env[Any, Any]) -> tuple[mujoco.MjModel, mujoco.MjData]:
+def model_and_data(env: gym.Env[Any, Any]) -> tuple[mujoco.MjModel, mujoco.MjData]:
     """Read for each frame, since some environments compile a new model at each reset."""
-    owner = env.unwrapped if hasattr(env.unwrapped, "model") else getattr(env.unwrapped, "physics", None)
-    # dm_control wraps MuJoCo's structures, and has them under `ptr`.
-    model, data = (getattr(part := getattr(owner, name, None), "ptr", part) for name in ("model", "data"))
-    if not (isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData)):
-        raise OrsaError("This environment has no MuJoCo `model` and `data`: use PoseObservation.")
-    return model, data
+    inner = env.unwrapped
+    for owner in (inner, getattr(inner, "physics", None), getattr(inner, "sim", None)):
+        # dm_control wraps MuJoCo's structures and has them under `ptr`, and robosuite under `_model` and `_data`.
+        parts = {name: getattr(owner, name, None) for name in ("model", "data")}
+        model, data = (getattr(part, "ptr", getattr(part, f"_{name}", part)) for name, part in parts.items())
+        if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData):
+            return model, data
+    raise OrsaError("This environment has no MuJoCo `model` and `data`: use PoseObservation.")
 
 
 def _lens(model: mujoco.MjModel, source: str | FreeCamera, shape: tuple[int, int], floor: float | None) -> Camera:
@@ -192,7 +203,8 @@ def _lens(model: mujoco.MjModel, source: str | FreeCamera, shape: tuple[int, int
         raise OrsaError(f"Unknown camera {source!r}: this model has none with a name, so place a FreeCamera.")
     check_choice("camera", source, names)
     index, (height, width) = model.camera(source).id, shape
-    if model.cam_projection[index] != int(mujoco.mjtProjection.mjPROJ_PERSPECTIVE):
+    # Under either of MuJoCo's names for it, 0 stands for perspective.
+    if (model.cam_projection if hasattr(model, "cam_projection") else model.cam_orthographic)[index]:
         raise OrsaError(f"The camera {source!r} is orthographic, and models need perspective: use a FreeCamera.")
     sensor = model.cam_sensorsize[index].astype(float)
     if not sensor.all():

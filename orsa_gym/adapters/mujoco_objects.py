@@ -29,7 +29,7 @@ class SceneObjects:
         self._model, self.count = model, 0
         bodies = np.full(model.nbody, BACKGROUND)
         for body in range(1, model.nbody):  # parents come before their children
-            chosen = _is_loose(model, body) if patterns is None else _matches(model.body(body).name, patterns)
+            chosen = is_loose(model, body) if patterns is None else _matches(model.body(body).name, patterns)
             bodies[body] = self._label(bodies[model.body_parentid[body]], chosen)
         moves = (bodies == BACKGROUND) & ((model.body_jntnum > 0) | (model.body_mocapid >= 0))
         bodies[(bodies == BACKGROUND) & np.isin(model.body_rootid, model.body_rootid[moves])] = ROBOT
@@ -82,7 +82,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     return bool(name) and any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _is_loose(model: mujoco.MjModel, body: int) -> bool:
+def is_loose(model: mujoco.MjModel, body: int) -> bool:
     joints = model.jnt_type[model.body_rootid[model.jnt_bodyid] == body]
     return joints.tolist() == [int(mujoco.mjtJoint.mjJNT_FREE)]
 

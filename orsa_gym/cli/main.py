@@ -23,6 +23,7 @@ _COMMANDS = (
     models.pretrain_any,
     models.evaluate,
     models.show,
+    models.walk,
     models.reproduce,
     agents.train,
     agents.play,

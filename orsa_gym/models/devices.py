@@ -62,6 +62,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16 itself. Emulating it is several times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    if not hasattr(torch.cpu, "get_capabilities"):  # an older torch
+        return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

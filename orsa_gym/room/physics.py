@@ -6,9 +6,9 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 from numpy.typing import NDArray
 
+from orsa_gym._errors import OrsaError
 from orsa_gym._files import bundled
 from orsa_gym.room.scene import AGENT_RADIUS, ROOM_HALF_WIDTH, Scene
 from orsa_gym.room.step_kernels import find_clear, note_contacts, plan_motions, read_poses, steer, turn_ring
@@ -28,6 +28,7 @@ _GEOM_TYPES = np.array([mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_SPHERE,
 _BOUNDING_RADII = np.sqrt([3, 1, 2])
 _UNUSED_POSITION = (0.0, 0.0, -10.0)
 _POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
+_OLDEST_MUJOCO = (4, 2)  # they run on its `mujoco.batch`
 _SURFACES = slice(0, 5)  # the floor, then the walls
 
 # Every model field that `load` writes, since each is part of a saved state.
@@ -75,6 +76,13 @@ class Physics:
     """
 
     def __init__(self, count: int, max_objects: int, movable: bool = False, extend: Extension | None = None) -> None:
+        if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST_MUJOCO:
+            raise OrsaError(
+                "The rooms need MuJoCo {}.{} or later, and this is {}. Adapters, models and agents in other simulators "
+                "work without them.".format(*_OLDEST_MUJOCO, mujoco.__version__)
+            )
+        from mujoco.batch import Batch
+
         self.model, self._movable = _compile_room(max_objects, movable, extend), movable
         # One thread, because MuJoCo's own pool would not survive a fork.
         self.batch = Batch(self.model, count, nthread=1)

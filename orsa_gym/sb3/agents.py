@@ -18,6 +18,7 @@ from torch import Tensor
 from orsa_gym._errors import OrsaError, check_choice
 from orsa_gym._files import PathLike, bundled, index_path, read_index, reading, versions
 from orsa_gym._trust import guarding_imports
+from orsa_gym.adapters.packages import make
 from orsa_gym.camera import as_camera
 from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.interface.model import SlotModel
@@ -38,13 +39,14 @@ _HYPERPARAMETERS = ("n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", 
 class _StoredOptions(msgspec.Struct, forbid_unknown_fields=True):
     """The options of the slot wrapper that a config may set."""
 
-    image_key: str
-    pose_key: str | None
-    camera: dict[str, Any] | None
+    image_key: str | list[str]
+    pose_key: str | list[str | None] | None
+    camera: dict[str, Any] | list[dict[str, Any] | None] | None
     num_slots: int
     keep_image: bool
     memory: bool
-    depth_key: str | None = None
+    depth_key: str | list[str | None] | None = None
+    masks: bool = False
 
 
 class Agent:
@@ -69,7 +71,8 @@ class Agent:
             self._options: SlotOptions = {}
             own = expected = None
             if index["observation"] == "slots":
-                camera = as_camera(msgspec.convert(index["wrapper"], _StoredOptions).camera)
+                stored = msgspec.convert(index["wrapper"], _StoredOptions).camera
+                camera = [as_camera(each) for each in stored] if isinstance(stored, list) else as_camera(stored)
                 self._options = index["wrapper"] | {"camera": camera}
                 name, expected = index["encoder"]["name"], index["encoder"]["hash"]
                 check_choice("shipped model", name, (None, *shipped_models()))
@@ -97,11 +100,14 @@ class Agent:
         with self._guard():
             spec = self._env.spec()
             with refusing_arguments(spec):
-                env = self._wrap_all(gym.make(spec, **arguments))
+                env = self._wrap_all(make(spec, **arguments))
                 return StackedFrames(env, **self._env.frame_stack) if self._env.frame_stack else env
 
     def make_vec_env(self, n_envs: int, seed: int | None = None, **arguments: Any) -> VecEnv:
         """The same as a monitored SB3 `VecEnv`."""
+        return self._make_vec_env(n_envs, seed, arguments, workers=False)
+
+    def _make_vec_env(self, n_envs: int, seed: int | None, arguments: dict[str, Any], workers: bool) -> VecEnv:
         with self._guard():
             spec, inside = self._env.spec(), self._env.wrap_inside if self._env.wrappers else None
             with refusing_arguments(spec):
@@ -110,7 +116,7 @@ class Agent:
                 elif self.model and not inside:
                     envs = make_slot_env(spec, n_envs, seed, env_kwargs=arguments, model=self.model, **self._options)
                 else:
-                    envs = make_plain_env(spec, n_envs, arguments, seed, inside)
+                    envs = make_plain_env(spec, n_envs, arguments, seed, inside, workers)
                     envs = VecSlotObservation(envs, self.model, **self._options) if self.model else envs
                 return VecFrameStack(envs, **self._env.frame_stack) if self._env.frame_stack else envs
 

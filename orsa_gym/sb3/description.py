@@ -16,6 +16,7 @@ from torch import Tensor
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_POLICY_LAYERS, MAX_POLICY_WIDTH
+from orsa_gym.camera import as_camera, camera_entries
 from orsa_gym.sb3.arguments import with_class_names, with_objects
 from orsa_gym.sb3.layout import with_released_options
 from orsa_gym.sb3.slot_policy import SlotPolicy
@@ -131,7 +132,9 @@ def _describe_space(space: spaces.Space[Any], name: str, tensors: dict[str, Tens
     if not isinstance(space, spaces.Box):
         raise OrsaError(f"Cannot store a {type(space).__name__} space ({name}): use SB3's own save for this agent.")
     tensors[f"{name}/low"], tensors[f"{name}/high"] = torch.tensor(space.low), torch.tensor(space.high)
-    return {"type": "box"} | ({"spec": spec_entries(space.spec)} if isinstance(space, SlotSpace) else {})
+    if not isinstance(space, SlotSpace):
+        return {"type": "box"}
+    return {"type": "box", "spec": spec_entries(space.spec), "camera": camera_entries(space.camera)}
 
 
 def _build_space(entry: dict[str, Any], name: str, tensors: dict[str, Tensor]) -> spaces.Space[Any]:
@@ -148,4 +151,4 @@ def _build_space(entry: dict[str, Any], name: str, tensors: dict[str, Tensor]) -
         return spaces.Box(low, high, dtype=low.dtype.type)
     if entry["spec"]["size"] != low.shape[-1]:
         raise ValueError(f"the spec of {name} has another size than its bounds")
-    return SlotSpace(spec_from_entries(entry["spec"]), len(low))
+    return SlotSpace(spec_from_entries(entry["spec"]), len(low), as_camera(entry.get("camera")))

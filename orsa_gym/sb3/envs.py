@@ -1,5 +1,6 @@
 """Slots for a Stable-Baselines3 `VecEnv`."""
 
+import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,17 +11,18 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecMonitor, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from orsa_gym._envs import find_spec, is_room, spread_seeds
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._files import PathLike
-from orsa_gym.camera import Camera
+from orsa_gym.adapters.packages import make
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.sb3.bridge import NativeVecEnv
 from orsa_gym.sb3.copying import CopyableVecWrapper
 from orsa_gym.wrappers.encoder import Observation, SlotEncoder, SlotOptions
+from orsa_gym.wrappers.inputs import as_cameras
 
 
 class VecSlotObservation(CopyableVecWrapper):
@@ -29,10 +31,19 @@ class VecSlotObservation(CopyableVecWrapper):
     def __init__(self, venv: VecEnv, model: ModelSource = None, **options: Unpack[SlotOptions]) -> None:
         if (normalizer := unwrap_vec_normalize(venv)) and normalizer.norm_obs:
             raise OrsaError("VecNormalize would rescale the poses before the model sees them: pass norm_obs=False.")
-        camera = venv.get_attr("camera", 0)[0] if venv.has_attr("camera") else None
-        camera = camera if isinstance(camera, Camera) else None
-        self._slot_encoder = SlotEncoder(venv.observation_space, venv.num_envs, camera, model, **options)
+        found = (venv.get_attr(name, 0)[0] if venv.has_attr(name) else None for name in ("cameras", "camera"))
+        self._slot_encoder = SlotEncoder(venv.observation_space, venv.num_envs, as_cameras(*found), model, **options)
         super().__init__(venv, self._slot_encoder.observation_space)
+        if self._slot_encoder.gives_masks:
+            self.render_mode = "rgb_array"
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        if not self._slot_encoder.gives_masks:
+            return self.venv.get_images()
+        return [self._slot_encoder.render(row) for row in range(self.num_envs)]
+
+    def render(self, mode: str | None = None) -> np.ndarray | None:
+        return VecEnv.render(self, mode) if self._slot_encoder.gives_masks else self.venv.render(mode)
 
     def reset(self) -> VecEnvObs:
         observations = cast(Observation, self.venv.reset())
@@ -98,17 +109,25 @@ def make_plain_env(
     arguments: dict[str, Any],
     seed: int | None = None,
     wrap: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] | None = None,
+    workers: bool = False,
 ) -> VecEnv:
-    """The episodes that `make_slot_env` would give, with the environment's own observations."""
+    """The episodes of `make_slot_env`, with the environment's own observations. `workers` gives each a process."""
     check_integer("n_envs", n_envs, 1)
 
-    def make() -> gym.Env[Any, Any]:
-        env = gym.make(spec, **arguments)
+    def make_one() -> gym.Env[Any, Any]:
+        env = make(spec, **arguments)
         return wrap(env) if wrap else env
 
     with refusing_arguments(spec):
-        native = _is_batched(spec) and wrap is None
-        envs = _SpreadSeeds(VecMonitor(NativeVecEnv(spec, n_envs, arguments)) if native else make_vec_env(make, n_envs))
+        if workers:
+            with make_one() as env:  # an error in a worker would come back as a broken pipe
+                env.reset()
+            multiprocessing.set_forkserver_preload([SubprocVecEnv.__module__])  # the workers then share one torch
+            envs = _SpreadSeeds(make_vec_env(make_one, n_envs, vec_env_cls=SubprocVecEnv))
+        elif _is_batched(spec) and wrap is None:
+            envs = _SpreadSeeds(VecMonitor(NativeVecEnv(spec, n_envs, arguments)))
+        else:
+            envs = _SpreadSeeds(make_vec_env(make_one, n_envs))
     envs.seed(seed)
     return envs
 
@@ -142,7 +161,7 @@ def make_slot_env(
         env_kwargs = {"render_mode": "rgb_array", **(env_kwargs or {})}
         env_id = partial(gym.make, room)  # unlike an id, a spec needs no registration in a spawned worker
     elif isinstance(env_id, EnvSpec):
-        env_id = partial(gym.make, env_id)
+        env_id = partial(make, env_id)
 
     venv: VecEnv
     if room and _is_batched(room) and not (wrapper_class or vec_env_cls or vec_env_kwargs or monitor_kwargs):

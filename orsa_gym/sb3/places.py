@@ -13,8 +13,7 @@ _LENGTH = 2.0  # metres that count as 1 in the network's inputs
 
 def in_agents_axes(agent: Tensor, offsets: Tensor) -> Tensor:
     """Horizontal offsets (B, N, 2) as ahead and to the left."""
-    (x, y), cos, sin = offsets.unbind(-1), agent[:, 2:3], agent[:, 3:4]
-    return torch.stack([x * cos + y * sin, y * cos - x * sin], -1)
+    return _turned_back(offsets, agent[:, None, 2:])
 
 
 def seen_from(agent: Tensor, places: Tensor) -> Tensor:
@@ -25,12 +24,17 @@ def seen_from(agent: Tensor, places: Tensor) -> Tensor:
     return torch.cat([bearing, offset, bearing * closeness, distance, closeness], -1)
 
 
-def passage_to(destination: complex, agent: Tensor, places: Tensor) -> Tensor:
-    """Against each slot's line to the destination: the agent's heading and place, and the two distances: (B, K, 6)."""
-    place, (body, heading) = torch.complex(*places.unbind(-1)), agent.split(2, 1)
-    remaining = destination - place
-    onwards = remaining.sgn()
-    offset = (place - torch.complex(*body.split(1, 1))) * onwards.conj() / _LENGTH
-    turn, distance = onwards * torch.complex(*heading.split(1, 1)).conj(), offset.abs()
-    side = offset / (distance + 0.15)
-    return torch.stack([turn.real, turn.imag, side.real, side.imag, distance, remaining.abs() / _LENGTH], -1)
+def passage_to(destination: Tensor, agent: Tensor, places: Tensor) -> Tensor:
+    """Against each slot's line to the destination (B, 2): the agent's heading and place, two distances. (B, K, 6)."""
+    remaining = destination[:, None] - places
+    length = remaining.norm(dim=-1, keepdim=True)
+    onwards = remaining / length.clamp(min=1e-12)
+    offset = _turned_back((places - agent[:, None, :2]) / _LENGTH, onwards)
+    distance = offset.norm(dim=-1, keepdim=True)
+    return torch.cat([in_agents_axes(agent, onwards), offset / (distance + 0.15), distance, length / _LENGTH], -1)
+
+
+def _turned_back(vectors: Tensor, directions: Tensor) -> Tensor:
+    """Along each unit direction, and to its left."""
+    (x, y), (cos, sin) = vectors.unbind(-1), directions.unbind(-1)
+    return torch.stack([x * cos + y * sin, y * cos - x * sin], -1)

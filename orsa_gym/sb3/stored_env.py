@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStac
 
 from orsa_gym._envs import find_spec, is_room, registering_module
 from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym.adapters.packages import before_import
 from orsa_gym.room.registry import ENTRY_POINTS
 from orsa_gym.sb3.stacking import check_stack, describe_stack
 from orsa_gym.sb3.values import class_path, find_class, from_json, to_json
@@ -85,6 +86,11 @@ class StoredEnv:
         for wrapper in (*self.wrappers, *self.slot_wrappers):
             from_json(wrapper.arguments)
 
+    @property
+    def is_adapted(self) -> bool:
+        """Whether it is another simulator, seen through one of our adapters."""
+        return any(wrapper.entry_point.startswith("orsa_gym.adapters.") for wrapper in self.wrappers)
+
     def spec(self) -> EnvSpec:
         """With the stored arguments, whatever is registered under the id now."""
         if self.id is None:
@@ -108,6 +114,7 @@ class StoredEnv:
     def _registered(self, env_id: str) -> EnvSpec:
         if env_id not in gym.registry and self.module:
             try:
+                before_import(self.module)
                 import_module(self.module)
             except (ImportError, SyntaxError) as error:
                 raise OrsaError(

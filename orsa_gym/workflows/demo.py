@@ -1,4 +1,4 @@
-"""`demo`: train an agent from nothing on the shipped model's slots, then score and film it."""
+"""`demo`: train an agent from nothing on a model's slots, then score and film it."""
 
 from dataclasses import dataclass
 from itertools import count
@@ -22,9 +22,11 @@ class Demo:
     score: Score
 
 
-def demo(out: PathLike | None = None, *, steps: int, seed: int = 0, device: Device = "auto") -> Demo:
+def demo(
+    out: PathLike | None = None, *, steps: int, model: str | None = None, seed: int = 0, device: Device = "auto"
+) -> Demo:
     """With no `out`, each run takes the first free folder of runs/demo-1, runs/demo-2 and so on."""
     folder = next(filter(is_vacant, (Path("runs", f"demo-{n}") for n in count(1)))) if out is None else Path(out)
-    training = train(DEMO_ENV, folder, steps=steps, seed=seed, device=device)
+    training = train(DEMO_ENV, folder, steps=steps, model=model, seed=seed, device=device)
     video = folder / "demo.gif"
     return Demo(folder, video, training, play(folder, episodes=_EPISODES, video=video, seed=seed, device=device))

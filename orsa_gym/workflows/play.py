@@ -21,10 +21,11 @@ from orsa_gym.models.devices import Device, resolve_device
 from orsa_gym.models.loading import ModelSource
 from orsa_gym.models.seeding import seeded
 from orsa_gym.sb3.agents import Agent, load_agent
+from orsa_gym.workflows.agents_view import agents_view
 from orsa_gym.workflows.policies import Actor, agent_actor, solver_actor
 from orsa_gym.wrappers.process import torch_threads
 
-_ENVS = 32
+_ENVS, _WORKERS = 32, 8
 _LONGEST_EPISODE = 10_000  # in a room that has no time limit
 _FILMED_EPISODES, _MOST_FRAMES, _HELD_FRAMES = 6, 400, 4
 
@@ -81,7 +82,7 @@ def play(
         raise OrsaError("A scripted solver needs no model: leave that out.")
 
     # Every environment plays a set number of episodes, or short ones would count more often.
-    count, endings = min(episodes, _ENVS), []
+    count, endings = min(episodes, _WORKERS if player.in_workers else _ENVS), []
     guard = guarding_imports(Path(agent), trust_code or scripted)
     target = resolve_device("cpu" if scripted else device)
     with guard, torch_threads(), seeded(seed, target), progress_bar("Playing", progress) as report:
@@ -99,18 +100,21 @@ class _Trained:
     def __init__(self, agent: Agent, room: Mapping[str, Any], deterministic: bool) -> None:
         if room and not agent._in_room:
             raise OrsaError(f"{' and '.join(room)} can be set only for an agent of one of the rooms: leave that out.")
-        self._agent, self._deterministic = agent, deterministic
+        self._agent, self._deterministic, self.in_workers = agent, deterministic, agent._env.is_adapted
         self._arguments = _room_arguments(agent._env.spec(), {"split": "test", **room}) if agent._in_room else {}
 
-    def make_env(self, **arguments: Any) -> gym.Env[Any, Any]:
-        return self._agent.make_env(**self._arguments | arguments)
+    def env_to_film(self) -> gym.Env[Any, Any]:
+        """Another simulator is filmed through the agent's own camera."""
+        if not self._agent._env.is_adapted:
+            return self._agent.make_env(**self._arguments, render_mode="rgb_array")
+        return agents_view(self._agent)
 
     def new_actor(self, _: gym.Env[Any, Any]) -> Actor:
         return agent_actor(self._agent, self._deterministic)
 
     def play(self, shares: NDArray[np.int64], seed: int) -> Iterator[dict[str, Any]]:
         """The last info of each episode, with `shares` episodes in each environment."""
-        with closing(self._agent.make_vec_env(len(shares), seed, **self._arguments)) as envs:
+        with closing(self._agent._make_vec_env(len(shares), seed, self._arguments, self.in_workers)) as envs:
             if (trained := self._agent.policy.action_space) != envs.action_space:
                 raise OrsaError(f"This agent was trained on the actions {trained}, and these are {envs.action_space}.")
             observations, state, ended = envs.reset(), None, None
@@ -123,6 +127,8 @@ class _Trained:
 
 
 class _Scripted:
+    in_workers = False
+
     def __init__(self, env_id: str, room: Mapping[str, Any]) -> None:
         self._spec = find_spec(env_id)
         if not is_room(self._spec):
@@ -131,6 +137,9 @@ class _Scripted:
 
     def make_env(self, **arguments: Any) -> gym.Env[Any, Any]:
         return gym.make(self._spec, **self._arguments | arguments)
+
+    def env_to_film(self) -> gym.Env[Any, Any]:
+        return self.make_env(render_mode="rgb_array")
 
     new_actor = staticmethod(solver_actor)
 
@@ -162,7 +171,7 @@ def _steps(
 
 def _film(player: _Trained | _Scripted, episodes: int, seed: int, path: Path) -> None:
     frames: list[Any] = []
-    with player.make_env(render_mode="rgb_array") as env:
+    with player.env_to_film() as env:
         for episode in range(episodes):
             for _, held in _steps(env, player, None if episode else seed):
                 if (frame := env.render()) is None:

@@ -14,8 +14,8 @@ from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike, check_vacant, read_json, reading, write_atomically
 from orsa_gym._long_jobs import claimed
 from orsa_gym._progress import progress_bar
-from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.devices import Device, resolve_device
+from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import model_hash
 from orsa_gym.models.presets import find_preset
 from orsa_gym.room.settings import RoomSettings

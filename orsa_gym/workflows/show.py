@@ -8,25 +8,26 @@ import gymnasium as gym
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from orsa_gym._envs import find_spec, is_room, spread_seeds
 from orsa_gym._errors import check_integer
 from orsa_gym._files import PathLike, check_picture_path
 from orsa_gym._gif import write_gif
 from orsa_gym._progress import progress_bar
-from orsa_gym.camera import Camera
 from orsa_gym.metrics.tracking import PRESENT
 from orsa_gym.models.devices import Device
 from orsa_gym.models.fitting import fit_camera, fit_images
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.room.env import RoomEnv
-from orsa_gym.room.picture import INK, PANEL, PAPER, Overview
+from orsa_gym.room.picture import PANEL, Overview
 from orsa_gym.workflows import show_lorm
 from orsa_gym.workflows.policies import Frame, make_recorder, prepare_env
-from orsa_gym.workflows.storyboard import Panel, as_image, label_colors, lay_out
-from orsa_gym.wrappers.inputs import check_view_keys, find_camera
+from orsa_gym.workflows.storyboard import Panel, as_image, label_colors, lay_out, number_slots
+from orsa_gym.wrappers.inputs import find_cameras
+from orsa_gym.wrappers.overlay import overlay
+from orsa_gym.wrappers.rig import Feed, find_feeds
 
 _MOST_STEPS = 1000
 _FRAME_MILLISECONDS, _LAST_FRAME_MILLISECONDS = 400, 2000
@@ -57,15 +58,19 @@ def show(
     in_a_room = not isinstance(env_id, gym.Env) and is_room(find_spec(env_id))
     loaded = obtain_model(model, device, trust_code)
     with prepare_env(env_id, None, varied, steps, default_split="test", image_size=loaded.config.image_size[0]) as env:
-        check_view_keys(env.observation_space, image_key, pose_key if loaded.needs_poses else None)
+        keys = {"image_key": image_key, "pose_key": pose_key, "depth_key": None, "camera": None}
+        feeds = find_feeds(env.observation_space, loaded, find_cameras(env), **keys)
         policy = policy or (("views" if loaded.views_at_once else "explore") if in_a_room else "random")
         record = make_recorder(_SeenFromAbove(env) if in_a_room else env, str(policy), policy_seed)
         frames = record(env_seed)
         if loaded.has_view_codes:
-            scenes = [[frame.observation[image_key] for frame in scene] for scene in (frames, record(None))]
+            scenes = [
+                [feeds[0].format.as_rgb(frame.observation[image_key]) for frame in scene]
+                for scene in (frames, record(None))
+            ]
             boards = show_lorm.boards(loaded, *scenes)
         else:
-            boards = _boards(loaded, frames, image_key, pose_key, find_camera(env))
+            boards = _boards(loaded, frames, feeds)
 
     pictures = []
     with torch.no_grad(), progress_bar("Drawing", progress) as report:
@@ -94,20 +99,22 @@ class _SeenFromAbove(gym.Wrapper[Any, Any, Any, Any]):
         return info | {"overview": self.unwrapped.overview()}
 
 
-def _boards(
-    model: SlotModel, frames: list[Frame], image_key: str, pose_key: str, env_camera: Camera | None
-) -> Iterator[list[list[Panel]]]:
-    memory, camera = None, env_camera or model.camera
+def _boards(model: SlotModel, frames: list[Frame], feeds: list[Feed]) -> Iterator[list[list[Panel]]]:
+    """Each camera gets a panel with the slots over its image. The other panels are of the last camera."""
+    memory = None
     for observation, info, _ in frames:
-        given = observation[image_key]
-        size = model.working_size(given.shape[:2])
-        image = fit_images(torch.tensor(given[None].copy()), size).numpy()
-        poses = observation[pose_key][None] if model.needs_poses else None
-        fitted = camera and fit_camera(camera, given.shape[:2], size)
-        memory = model.observe(image, poses, memory, camera=fitted)
-        result = model.reconstruct(image, poses, memory, camera=fitted)
-        masks, presence = result.masks[0].cpu().numpy(), model.presence(memory.slots)[0].cpu().numpy()
-        wholes = [Panel("Input", Image.fromarray(image[0]))]
+        wholes = []
+        for feed in feeds:
+            (given, poses, _), size = feed.read(observation, batched=False), model.working_size(feed.format.size)
+            image = fit_images(torch.tensor(given.copy()), size).numpy()
+            camera = feed.camera and fit_camera(feed.camera, feed.format.size, size)
+            memory = model.observe(image, poses, memory, camera=camera)
+            result = model.reconstruct(image, poses, memory, camera=camera)
+            masks, presence = result.masks[0].cpu().numpy(), model.presence(memory.slots)[0].cpu().numpy()
+            wholes.append(Panel("Input", Image.fromarray(image[0])))
+            if "overview" not in info:
+                wholes.append(Panel("Slots", Image.fromarray(overlay(image[0], masks, model.spec.background))))
+        assert memory is not None
         if result.rgb is None:
             rgb = image[0] / 255
             wholes.append(Panel("Segmentation", as_image(label_colors(masks.argmax(0)))))
@@ -128,8 +135,6 @@ def _boards(
 
 def _from_above(model: SlotModel, slots: torch.Tensor, presence: NDArray[Any], overview: Overview) -> Image.Image:
     panel = as_image(model.decode(slots, overview.pose[None], PANEL, camera=overview.camera).rgb[0].cpu().numpy())
-    pen, font = ImageDraw.Draw(panel), ImageFont.load_default(15)
-    for slot in np.flatnonzero((presence > PRESENT) & model.has_positions):
-        place = overview.pixel(*slots[0, slot, model.spec.parts["position"]][:2].tolist())
-        pen.text(place, str(slot), INK, font, anchor="mm", stroke_width=2, stroke_fill=PAPER)
+    placed = np.flatnonzero((presence > PRESENT) & model.has_positions).tolist()
+    number_slots(panel, overview, {slot: slots[0, slot, model.spec.parts["position"]] for slot in placed})
     return panel

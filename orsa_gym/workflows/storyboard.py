@@ -1,5 +1,6 @@
 """Rows of captioned pictures, as one frame of a film."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from matplotlib import colormaps
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from orsa_gym.room.picture import INK, PANEL, PAPER
+from orsa_gym.room.picture import INK, PANEL, PAPER, Overview
 
 _CAPTION, _GAP = 26, 4  # pixels
 _FADED = (120, 120, 128)
@@ -34,6 +35,14 @@ def lay_out(rows: list[list[Panel]]) -> NDArray[np.uint8]:
             pen.text((left + 2, top + _CAPTION / 2), title, _FADED if faded else INK, font, anchor="lm")
             picture.paste(image.resize((side, round(side * shape)), Image.Resampling.NEAREST), (left, top + _CAPTION))
     return np.array(picture)
+
+
+def number_slots(image: Image.Image, overview: Overview, positions: Mapping[int, Any]) -> None:
+    """Write each slot's number where it stands, on an image of the room from above."""
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(15)
+    for slot, position in positions.items():
+        place = overview.pixel(*position[:2].tolist())
+        pen.text(place, str(slot), INK, font, anchor="mm", stroke_width=2, stroke_fill=PAPER)
 
 
 def as_image(rgb: NDArray[Any]) -> Image.Image:

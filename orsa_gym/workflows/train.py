@@ -13,13 +13,14 @@ from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 
-from orsa_gym._envs import env_fingerprint, find_spec, spread_seeds
+from orsa_gym._envs import env_fingerprint, spread_seeds
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import PathLike, check_vacant, index_path, is_vacant, reading
 from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed, stopping_safely
 from orsa_gym._progress import progress_bar
 from orsa_gym._settings import read_settings
 from orsa_gym._trust import guarding_imports
+from orsa_gym.adapters.packages import find_simulator
 from orsa_gym.camera import Camera, camera_entries
 from orsa_gym.models.devices import resolve_device
 from orsa_gym.models.interface.model import SlotModel
@@ -32,6 +33,8 @@ from orsa_gym.workflows.train_envs import record_until_the_model_appears, traini
 from orsa_gym.workflows.train_run import Run, new_run, resumed_run
 from orsa_gym.workflows.train_settings import TrainSettings
 from orsa_gym.wrappers.process import torch_threads
+
+_SIMULATOR_MODEL = "orsa-t-any-v1"
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def train(
         **settings: Any field of `TrainSettings`, such as `steps`, `n_envs`, `model` or `record`. `model` may also be a
             loaded model, and `camera` a `Camera`.
     """
-    out, spec = Path(out), find_spec(env_id)
+    out, spec = Path(out), find_simulator(env_id)
     loaded = settings.pop("model") if isinstance(settings.get("model"), SlotModel) else None
     if isinstance(settings.get("camera"), Camera):
         settings["camera"] = camera_entries(settings["camera"])
@@ -141,7 +144,8 @@ def _encoder(
     """`source` is what this call names. A resumed run starts from the weights that it last used."""
     if checkpoint and (source is None or run.reload_model) and index_path(out, "agent").exists():
         source = load_agent(out, target, trust_code=trust_code).model
-    encoder = obtain_model(source or run.model, target, trust_code)
+    default = None if run.simulator is None else _SIMULATOR_MODEL
+    encoder = obtain_model(source or run.model or default, target, trust_code)
     if checkpoint and not run.reload_model and model_hash(encoder) != checkpoint.notes["run"]["encoder"]:
         raise OrsaError(f"The run in {out} began with another encoder: give the same model, or choose another folder.")
     return encoder

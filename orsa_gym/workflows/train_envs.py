@@ -1,11 +1,14 @@
 """The environments of a training run, and what they record while its model is not there yet."""
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from time import sleep
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
@@ -16,6 +19,8 @@ from orsa_gym._errors import OrsaError
 from orsa_gym._files import index_path
 from orsa_gym._long_jobs import stopping_safely
 from orsa_gym._progress import progress_bar
+from orsa_gym._settings import checked
+from orsa_gym.adapters.by_name import SimulatorSettings, with_adapter
 from orsa_gym.camera import as_camera
 from orsa_gym.data.dataset import load_dataset
 from orsa_gym.models.interface.model import SlotModel
@@ -75,12 +80,18 @@ def record_until_the_model_appears(spec: EnvSpec, run: Run, resume: bool, show: 
 
 
 def _recorded_envs(spec: EnvSpec, run: Run, resume: bool) -> VecEnv:
-    envs = make_plain_env(spec, run.n_envs, run.env_kwargs | _room_arguments(spec, run))
+    if run.simulator is None:
+        envs = make_plain_env(spec, run.n_envs, run.env_kwargs | _room_arguments(spec, run), workers=run.workers)
+    else:
+        envs = make_plain_env(spec, run.n_envs, run.env_kwargs, wrap=_adapter(spec, run), workers=run.workers)
     needed = {"dqn": spaces.Discrete, "sac": spaces.Box}.get(run.algorithm, spaces.Space)
     with ExitStack() as unless_made:
         unless_made.enter_context(closing(envs))
         if not isinstance(envs.observation_space, spaces.Dict):
-            raise OrsaError(f"The observation space must be a Dict, not {envs.observation_space}.")
+            raise OrsaError(
+                f"The observation space must be a Dict, not {envs.observation_space}. "
+                "For a MuJoCo env, name a camera: --simulator camera=NAME floor=HEIGHT."
+            )
         if not isinstance(envs.action_space, needed):
             raise OrsaError(f"{run.algorithm} needs {needed.__name__} actions, and these are {envs.action_space}.")
         if run.record:
@@ -90,6 +101,18 @@ def _recorded_envs(spec: EnvSpec, run: Run, resume: bool) -> VecEnv:
             envs = VecRecordEpisodes(envs, run.record, **options, made_with={"policy": "train"}, resume=resume)
         unless_made.pop_all()
     return envs
+
+
+def _adapter(spec: EnvSpec, run: Run) -> Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]:
+    if is_room(spec):
+        raise OrsaError("simulator is for other simulators: a room's arguments go in env_kwargs.")
+    table = dict(run.simulator or {})
+    if "env_kwargs" in table:
+        raise OrsaError("env_kwargs does not belong in simulator: give it to train itself.")
+    table |= {name: [table[name]] for name in ("size", "geom_groups") if isinstance(table.get(name), int)}
+    table |= {"camera": ",".join(map(str, table["camera"]))} if isinstance(table.get("camera"), list | tuple) else {}
+    settings = SimulatorSettings(**checked(SimulatorSettings, table))
+    return partial(with_adapter, settings=settings, depth=run.depth_key is not None)
 
 
 def _room_arguments(spec: EnvSpec, run: Run) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from orsa_gym._envs import check_same_env, env_fingerprint, is_room
 from orsa_gym._errors import OrsaError, check_choice
 from orsa_gym._files import index_path, read_index, reading
 from orsa_gym._settings import checked, resumed, stated, with_defaults
+from orsa_gym.adapters.by_name import always_adapted
 from orsa_gym.camera import as_camera, camera_entries
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.tasks import Task
@@ -20,10 +21,11 @@ from orsa_gym.sb3.values import from_json, to_json
 from orsa_gym.training.checkpoint import CHECKPOINT
 from orsa_gym.workflows.train_settings import TrainSettings
 
-_TABLES = ("algorithm_kwargs", "policy_kwargs", "env_kwargs", "camera")
+_TABLES = ("algorithm_kwargs", "policy_kwargs", "env_kwargs", "camera", "simulator")
 # The model is compared by its weights, so that its folder may move.
-_CHANGEABLE = ("steps", "model", "record", "reload_model", "save_seconds", "device", "threads")
+_CHANGEABLE = ("steps", "model", "record", "reload_model", "workers", "save_seconds", "device", "threads")
 _DEFAULTS = {"algorithm": "ppo", "steps": 200_000, "seed": 0, "image_key": "image", "pose_key": "pose"}
+_SIMULATOR_ENVS = 8
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Run:
     algorithm_kwargs: dict[str, Any]
     policy_kwargs: dict[str, Any]
     env_kwargs: dict[str, Any]
+    simulator: dict[str, Any] | None
+    workers: bool
     save_seconds: float | None
     device: str | None
     threads: int | None
@@ -112,7 +116,9 @@ def _completed(spec: EnvSpec, settings: TrainSettings) -> Run:
     room = spec.kwargs | env_kwargs if is_room(spec) else {}
     observation = given["observation"] or ("state" if room.get("observation") == "state" else "slots")
     continuous = is_room(spec) and (given["algorithm"] == "sac" or bool(room.get("continuous")))
-    n_envs, pixels = given["n_envs"] or recipe.envs, observation == "pixels"
+    simulator = given["simulator"] or ({} if always_adapted(spec) else None)
+    foreign, pixels = simulator is not None, observation == "pixels"
+    n_envs = given["n_envs"] or (_SIMULATOR_ENVS if foreign else recipe.envs)
     algorithm_kwargs = recipe.algorithm_arguments(given["algorithm_kwargs"] or {}, n_envs)
     filled: dict[str, Any] = {
         "observation": observation,
@@ -124,6 +130,8 @@ def _completed(spec: EnvSpec, settings: TrainSettings) -> Run:
         "algorithm_kwargs": algorithm_kwargs,
         "policy_kwargs": recipe.policy_arguments(given["policy_kwargs"] or {}, algorithm_kwargs, pixels),
         "env_kwargs": env_kwargs,
+        "simulator": simulator,
+        "workers": foreign if given["workers"] is None else given["workers"],
         "threads": given["threads"] or (None if pixels else 1),
     }
     run = Run(**given | filled)

@@ -21,10 +21,12 @@ class TrainSettings:
         observation: slots (the default), slots-no-memory, state or pixels.
         continuous: Use the room's continuous actions, as sac always does.
         steps: Environment steps for the whole run; 200,000 by default.
-        n_envs: Environments that run side by side; by default 64 for ppo and random, and 32 for the others.
+        n_envs: Environments that run side by side; by default 64 for ppo and random, 32 for the others, and 8 in
+            another simulator.
         learning_rate: At the start; by default the algorithm's own for this observation.
         seed: Seeds the environments and the agent; 0 by default.
-        model: The encoder, a shipped name or a folder; by default the shipped one.
+        model: The encoder, a shipped name or a folder; by default orsa-t-geo-room-v1, and in another simulator
+            orsa-t-any-v1.
         num_slots: By default as many as the model was trained with.
         image_key: Where the observation keeps the image; "image" by default.
         pose_key: Where the observation keeps the camera's pose; "pose" by default.
@@ -35,6 +37,8 @@ class TrainSettings:
         algorithm_kwargs: Arguments of the SB3 algorithm, such as gamma=0.9 n_steps=32.
         policy_kwargs: Arguments of its policy, such as net_arch=[128,128] features_extractor_class=module:Class.
         env_kwargs: Arguments of the environment, such as objects=6.
+        simulator: How to see another simulator, with the names of show's flags, such as camera=front floor=0.4.
+        workers: Run each environment in a process of its own, as is the default for another simulator.
         save_seconds: Time between saves; 60 by default.
         device: auto (the default), cpu, cuda or cuda:N.
         threads: Torch's threads; 1 by default, and torch's own choice for pixels.
@@ -58,6 +62,8 @@ class TrainSettings:
     algorithm_kwargs: dict[str, Any] | None = None
     policy_kwargs: dict[str, Any] | None = None
     env_kwargs: dict[str, Any] | None = None
+    simulator: dict[str, Any] | None = None
+    workers: bool | None = None
     save_seconds: float | None = None
     device: str | None = None
     threads: int | None = None

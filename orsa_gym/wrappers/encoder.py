@@ -2,26 +2,30 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
+import torch
 from gymnasium import spaces
+from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._files import PathLike
-from orsa_gym.camera import Camera, as_camera, camera_entries
+from orsa_gym.camera import Camera
 from orsa_gym.models.devices import Device
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.loading import ModelSource, model_hash, obtain_model, shipped_models
 from orsa_gym.spec import SlotSpace
-from orsa_gym.wrappers.inputs import check_depth_key, check_view_keys
-from orsa_gym.wrappers.memories import Mask, Memories, Recall, Shots
+from orsa_gym.wrappers.inputs import numbered
+from orsa_gym.wrappers.memories import Mask, Memories, Readout, Recall, copied
+from orsa_gym.wrappers.overlay import overlay
 from orsa_gym.wrappers.process import check_reachable, cuda_is_lost, torch_threads
 from orsa_gym.wrappers.reloading import ModelWatcher
+from orsa_gym.wrappers.rig import Shots, feed_options, find_feeds
 
 Observation = dict[str, Any]
 
@@ -32,12 +36,13 @@ class SlotOptions(TypedDict, total=False):
     """The keyword arguments that every wrapper takes after `model`. `SlotObservation` describes them."""
 
     device: Device
-    image_key: str
-    pose_key: str
-    depth_key: str | None
-    camera: Camera | None
+    image_key: str | Sequence[str]
+    pose_key: str | Sequence[str]
+    depth_key: str | Sequence[str | None] | None
+    camera: Camera | Sequence[Camera] | None
     num_slots: int | None
     keep_image: bool
+    masks: bool
     memory: bool
     reload_model: bool | PathLike
     num_threads: int
@@ -51,56 +56,58 @@ class SlotEncoder:
         self,
         space: spaces.Space[Any],
         count: int,
-        env_camera: Camera | None,
+        env_cameras: Sequence[Camera],
         model: ModelSource = None,
         *,
         device: Device = "auto",
-        image_key: str = "image",
-        pose_key: str = "pose",
-        depth_key: str | None = None,
-        camera: Camera | None = None,
+        image_key: str | Sequence[str] = "image",
+        pose_key: str | Sequence[str] = "pose",
+        depth_key: str | Sequence[str | None] | None = None,
+        camera: Camera | Sequence[Camera] | None = None,
         num_slots: int | None = None,
         keep_image: bool = False,
+        masks: bool = False,
         memory: bool = True,
         reload_model: bool | PathLike = False,
         num_threads: int = 1,
         trust_code: bool = False,
     ) -> None:
-        check_choice("value for keep_image", keep_image, (False, True))
-        check_choice("value for memory", memory, (False, True))
-        check_choice("value for trust_code", trust_code, (False, True))
+        for name, flag in {
+            "keep_image": keep_image,
+            "masks": masks,
+            "memory": memory,
+            "trust_code": trust_code,
+        }.items():
+            check_choice(f"value for {name}", flag, (False, True))
         check_integer("num_threads", num_threads, 1, _MOST_THREADS)
         watched = _watched_folder(model, reload_model)
         with torch_threads():
             model = _obtain(model, device, trust_code)
             self._watcher = None if watched is None else ModelWatcher(watched, model, trust_code)
-        space = check_view_keys(space, image_key, pose_key if model.needs_poses else None)
-        if depth_key is not None:
-            check_depth_key(space, depth_key, image_key)
-            if not model.reads_depths:
-                warnings.warn(
-                    f"{model.config.preset} reads no depths, so {depth_key!r} will not change its slots.", stacklevel=3
-                )
-        if taken := sorted({"slots", "presence"} & space.spaces.keys()):
-            raise OrsaError(f"Observations already have {taken[0]!r}: wrap an environment only once.")
-        self.camera = as_camera(camera) or env_camera or model.camera
-        self.image_key, self.pose_key, self.keep_image, self.remembers = image_key, pose_key, keep_image, memory
-        self.depth_key = depth_key
-        self._keys = image_key, pose_key if model.needs_poses else None, depth_key
-        self._shapes = {key: space[key].shape for key in self._keys if key is not None}
-        self._rows = np.arange(count)
+        keys = {"image_key": image_key, "pose_key": pose_key, "depth_key": depth_key}
+        self._feeds = find_feeds(space, model, env_cameras, **keys, camera=camera)
+        if depth_key is not None and not model.reads_depths:
+            warnings.warn(
+                f"{model.config.preset} reads no depths, so {depth_key!r} will not change its slots.", stacklevel=3
+            )
+        self.keep_image, self.remembers, self.gives_masks, self._rows = keep_image, memory, masks, np.arange(count)
+        self._dropped = () if keep_image else [key for feed in self._feeds for key in (feed.image_key, feed.depth_key)]
         self._memories = Memories(
             model,
             count,
             num_slots=num_slots,
-            camera=self.camera,
+            feeds=self._feeds,
             remembers=memory,
+            masks=masks,
             num_threads=num_threads,
             watcher=self._watcher,
         )
-        self.num_slots = self.recall.readout.shape[1]
-        slots, presence = SlotSpace(model.spec, self.num_slots), spaces.Box(0, 1, (self.num_slots,), np.float32)
-        self.observation_space = spaces.Dict(self._passed(space.spaces) | {"presence": presence, "slots": slots})
+        self.num_slots = self.recall.memory.slots.shape[1]
+        self._added = self._added_spaces()
+        own = cast(spaces.Dict, space).spaces
+        if taken := sorted(self._added.keys() & own.keys()):
+            raise OrsaError(f"Observations already have {taken[0]!r}: wrap an environment only once.")
+        self.observation_space = spaces.Dict(self._passed(own) | self._added)
 
     @property
     def model(self) -> SlotModel:
@@ -114,14 +121,8 @@ class SlotEncoder:
     @property
     def options(self) -> dict[str, Any]:
         """The options that give this model's slots again, as JSON values."""
-        return {
-            "image_key": self.image_key,
-            "pose_key": self.pose_key,
-            "camera": camera_entries(self.camera),
-            "num_slots": self.num_slots,
-            "keep_image": self.keep_image,
-            "memory": self.remembers,
-        } | ({} if self.depth_key is None else {"depth_key": self.depth_key})
+        options = {"num_slots": self.num_slots, "keep_image": self.keep_image, "memory": self.remembers}
+        return feed_options(self._feeds) | options | ({"masks": True} if self.gives_masks else {})
 
     @cached_property
     def state_settings(self) -> dict[str, Any]:
@@ -158,44 +159,55 @@ class SlotEncoder:
         count, ended = len(self._rows), np.array(list(finals))
         ends_unseen = self.recall.starting[ended]
         try:
-            shots = Shots.cat([self._shots(observations), *(self._shots(last, np.newaxis) for last in finals.values())])
+            batches = self._shots(observations), *(self._shots(last, batched=False) for last in finals.values())
+            shots = [Shots.cat(of_a_camera) for of_a_camera in zip(*batches, strict=True)]
             starts = np.append(self.recall.starting | np.isin(self._rows, ended), ends_unseen)
             readout = self._memories.observe(shots, np.append(self._rows, ended), starts, count)
         except BaseException:
             self.forget(np.isin(self._rows, ended))
             raise
-        lasts = {row: self._joined(last, readout[n]) for n, (row, last) in enumerate(finals.items(), count)}
-        return self._joined(observations, readout[:count]), lasts
+        lasts = {row: self._joined(last, readout, n) for n, (row, last) in enumerate(finals.items(), count)}
+        return self._joined(observations, readout, slice(count)), lasts
 
     def encode_one(self, observation: Observation) -> Observation:
         """For a single environment, whose observation has no batch axis."""
-        self._observe(self._shots(observation, np.newaxis))
-        return self._joined(observation, self.recall.readout[0])
+        self._observe(self._shots(observation, batched=False))
+        return self._joined(observation, self.recall.readout, 0)
 
-    def _observe(self, shots: Shots, only: Mask | None = None) -> None:
+    def render(self, row: int) -> NDArray[np.uint8]:
+        """An environment's latest images side by side, each under its masks."""
+        if not self.recall.readout:
+            raise ResetNeeded("There are no slots to render before the first reset.")
+        arrays = {name: torch.as_tensor(part[row]).numpy(force=True) for name, part in self.recall.readout.items()}
+        pictures = [
+            overlay(arrays[numbered("image", index)], arrays[numbered("masks", index)], self.model.spec.background)
+            for index in range(len(self._feeds))
+        ]
+        height = max(map(len, pictures))
+        return np.hstack([np.pad(each, ((0, height - len(each)), (0, 0), (0, 0))) for each in pictures])
+
+    def _added_spaces(self) -> dict[str, spaces.Space[Any]]:
+        added: dict[str, spaces.Space[Any]] = {
+            "presence": spaces.Box(0, 1, (self.num_slots,), np.float32),
+            "slots": SlotSpace(self.model.spec, self.num_slots, self._feeds[0].camera),
+        }
+        for index, feed in enumerate(self._feeds if self.gives_masks else ()):
+            added[numbered("masks", index)] = spaces.Box(0, 1, (self.num_slots, *feed.format.size), np.float32)
+        return added
+
+    def _observe(self, shots: list[Shots], only: Mask | None = None) -> None:
         rows = self._rows if only is None else np.flatnonzero(only)
-        self._memories.observe(
-            shots if only is None else shots.select(rows), rows, self.recall.starting[rows], len(rows)
-        )
+        shots = shots if only is None else [each.select(rows) for each in shots]
+        self._memories.observe(shots, rows, self.recall.starting[rows], len(rows))
 
-    def _shots(self, observation: Observation, index: slice | None = slice(None)) -> Shots:
-        arrays: dict[str | None, Any] = {None: None}
-        for key, shape in self._shapes.items():
-            if key not in observation:
-                raise OrsaError(f"An observation lacks the key {key!r}, which its space declares.")
-            arrays[key] = array = np.asarray(observation[key])[index]
-            if array.dtype.kind not in "uif":
-                raise OrsaError(f"{key!r} must hold numbers, not {array.dtype}.")
-            if key != self.pose_key and array.shape[1:] != shape:
-                raise OrsaError(f"{key!r} has shape {array.shape[1:]}, and its space says {shape}.")
-        return Shots(*(arrays[key] for key in self._keys))
+    def _shots(self, observation: Observation, batched: bool = True) -> list[Shots]:
+        return [feed.read(observation, batched) for feed in self._feeds]
 
     def _passed(self, entries: Mapping[str, Any]) -> Observation:
-        dropped = () if self.keep_image else (self.image_key, self.depth_key)
-        return {key: value for key, value in entries.items() if key not in dropped}
+        return {key: value for key, value in entries.items() if key not in self._dropped}
 
-    def _joined(self, entries: Mapping[str, Any], readout: NDArray[np.float32]) -> Observation:
-        return self._passed(entries) | {"presence": readout[..., -1].copy(), "slots": readout[..., :-1].copy()}
+    def _joined(self, entries: Mapping[str, Any], readout: Readout, rows: int | slice = slice(None)) -> Observation:
+        return self._passed(entries) | {name: copied(readout[name][rows]) for name in self._added}
 
 
 def _obtain(source: ModelSource, device: Device, trust_code: bool) -> SlotModel:

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
+from orsa_gym.wrappers.images import ImageFormat
 from orsa_gym.wrappers.inputs import check_view_keys
 
 Arrays = dict[str, NDArray[Any]]
@@ -24,6 +25,7 @@ class FrameReader:
 
     def __init__(self, space: spaces.Space[Any], image_key: str, pose_key: str | None, depth_key: str | None) -> None:
         space = check_view_keys(space, image_key, pose_key)
+        self._format = ImageFormat.of(image_key, space[image_key])
         self._required = {image_key: "images"} | ({} if pose_key is None else {pose_key: "poses"})
         self._from_observation = self._required | {
             key: key for key in _FROM_OBSERVATION if key in space.spaces and space[key].shape is not None
@@ -41,7 +43,9 @@ class FrameReader:
         frame |= {name: np.array(info[key]) for key, name in self._from_info.items() if key in info}
         if self._depth_key is not None and "depths" not in frame:
             raise OrsaError(f"Neither the observation nor the info has {self._depth_key!r}: check depth_key.")
-        return frame
+        if "depths" in frame and frame["depths"].shape == (1, *self._format.size):
+            frame["depths"] = frame["depths"][0]
+        return frame | {"images": self._format.as_rgb(frame["images"])}
 
     def read_row(self, observations: Mapping[str, Any], infos: Mapping[str, Any], row: int) -> Arrays:
         """The same for one environment of a Gymnasium vector env."""

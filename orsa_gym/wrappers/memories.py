@@ -4,40 +4,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.camera import Camera
 from orsa_gym.models.devices import upload
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.tensors import Memory
+from orsa_gym.wrappers.inputs import numbered
 from orsa_gym.wrappers.process import check_reachable, return_free_pages, torch_threads
 from orsa_gym.wrappers.reloading import ModelWatcher, Version
+from orsa_gym.wrappers.rig import Feed, Shots, concatenated
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.int64]
+Readout = dict[str, Any]  # arrays, or tensors where the frames are tensors
 
 _FRAMES_PER_TRIM = 6400  # seconds of work on a CPU, against the 5 ms that a trim takes
-
-
-class Shots(NamedTuple):
-    """A batch of frames, as environments give them."""
-
-    images: NDArray[Any]
-    poses: NDArray[Any] | None
-    depths: NDArray[Any] | None
-
-    def select(self, rows: Rows | slice) -> "Shots":
-        return Shots(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
-
-    @staticmethod
-    def cat(batches: Sequence["Shots"]) -> "Shots":
-        parts = zip(*batches, strict=True)
-        return Shots(*(None if part[0] is None else np.concatenate(part) for part in parts))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -46,7 +32,7 @@ class Recall:
 
     Attributes:
         memory: N rows.
-        readout: (N, K, D + 1), the slots and then their presence.
+        readout: N rows of `slots` and `presence`, and if masks are wanted, of each camera's `masks` and `image`.
         starting: (N,), whose next frame starts an episode.
         behind: (N,), whose episode began before `newest` was taken up, and so goes on with `older`.
         newest: The latest model that was taken up, or None while it is the one that the wrapper began with.
@@ -55,7 +41,7 @@ class Recall:
     """
 
     memory: Memory
-    readout: NDArray[np.float32]
+    readout: Readout
     starting: Mask
     behind: Mask
     newest: Version | None = None
@@ -75,17 +61,17 @@ class Memories:
         count: int,
         *,
         num_slots: int | None,
-        camera: Camera | None,
+        feeds: Sequence[Feed],
         remembers: bool,
+        masks: bool,
         num_threads: int,
         watcher: ModelWatcher | None,
     ) -> None:
-        self._first, self._camera, self._remembers = model, camera, remembers
+        self._first, self._feeds, self._remembers, self._masks = model, feeds, remembers, masks
         self._num_threads, self._watcher, self._untrimmed = num_threads, watcher, 0
         with torch_threads(), _frozen(model):
             memory = model.initial_memory(count, num_slots).clone()  # it may be a view of the weights
-        readout = np.zeros(np.add(memory.slots.shape, (0, 0, 1)), np.float32)
-        self.recall = Recall(memory, readout, np.ones(count, bool), np.zeros(count, bool))
+        self.recall = Recall(memory, {}, np.ones(count, bool), np.zeros(count, bool))
 
     @property
     def model(self) -> SlotModel:
@@ -95,8 +81,8 @@ class Memories:
     def forget(self, mask: Mask | bool) -> None:
         self.recall = replace(self.recall, starting=self.recall.starting | mask)
 
-    def observe(self, shots: Shots, rows: Rows, starts: Mask, keep: int) -> NDArray[np.float32]:
-        """The readout after frames of these rows. Only the first `keep` frames are remembered."""
+    def observe(self, shots: Sequence[Shots], rows: Rows, starts: Mask, keep: int) -> Readout:
+        """The readout after each camera's frames of these rows. Only the first `keep` frames are remembered."""
         check_reachable(self._first.device)
         with torch_threads(self._num_threads):
             if starts.any():
@@ -107,49 +93,61 @@ class Memories:
                 memory, readout = self._fold_in(self.model, shots, rows, forget)
             else:
                 memory, readout = self._fold_in_both(before.older, behind, shots, rows, forget)
-            self.recall = _updated(before, rows[:keep], memory.select(slice(keep)), readout[:keep], behind[:keep])
+            kept = memory.select(slice(keep)), {name: part[:keep] for name, part in readout.items()}
+            self.recall = _updated(before, rows[:keep], *kept, behind[:keep])
         self._untrimmed += len(rows)
         if self._untrimmed >= _FRAMES_PER_TRIM and memory.slots.is_cpu:
             self._untrimmed = 0
             return_free_pages()
         return readout
 
-    def _fold_in(self, model: SlotModel, shots: Shots, rows: Rows, forget: Mask) -> tuple[Memory, NDArray[np.float32]]:
+    def _fold_in(self, model: SlotModel, shots: Sequence[Shots], rows: Rows, forget: Mask) -> tuple[Memory, Readout]:
+        readout, given = {}, shots[0].images
         with _frozen(model):
             memory, reset = _select(self.recall.memory, rows), forget if forget.any() else None
-            memory = model.observe(shots.images, shots.poses, memory, reset, camera=self._camera, depths=shots.depths)
-            # The one place where the host waits for the device.
-            readout = torch.cat([memory.slots, model.presence(memory.slots)[..., None]], -1).float().cpu().numpy()
-        if not (finite := np.isfinite(readout).all((1, 2))).all():
+            for index, (feed, (images, poses, depths)) in enumerate(zip(self._feeds, shots, strict=True)):
+                memory, reset = model.observe(images, poses, memory, reset, camera=feed.camera, depths=depths), None
+                if self._masks:
+                    readout[numbered("masks", index)] = model.segment(
+                        images, poses, memory, camera=feed.camera, depths=depths
+                    )
+            readout |= {"slots": memory.slots, "presence": model.presence(memory.slots)}
+        images = {numbered("image", index): copied(each.images) for index, each in enumerate(shots) if self._masks}
+        if isinstance(given, torch.Tensor):
+            return memory, {name: part.float().to(given.device) for name, part in readout.items()} | images
+        # The one place where the host waits for the device.
+        arrays = {name: part.float().cpu().numpy() for name, part in readout.items()}
+        if not (finite := np.isfinite(arrays["slots"]).all((1, 2)) & np.isfinite(arrays["presence"]).all(1)).all():
             raise OrsaError(
                 f"The frame of environment {rows[~finite][0]} gives slots that are not finite: check its pose, and "
                 "the poses' units."
             )
-        return memory, readout
+        return memory, arrays | images
 
     def _fold_in_both(
-        self, older: SlotModel, behind: Mask, shots: Shots, rows: Rows, forget: Mask
-    ) -> tuple[Memory, NDArray[np.float32]]:
+        self, older: SlotModel, behind: Mask, shots: Sequence[Shots], rows: Rows, forget: Mask
+    ) -> tuple[Memory, Readout]:
         groups = np.flatnonzero(behind), np.flatnonzero(~behind)
         parts = [
-            self._fold_in(model, shots.select(group), rows[group], forget[group])
+            self._fold_in(model, [each.select(group) for each in shots], rows[group], forget[group])
             for model, group in zip((older, self.model), groups, strict=True)
             if len(group)
         ]
         memories, readouts = zip(*parts, strict=True)
         order = np.concatenate(groups).argsort()
-        return _select(Memory.cat(memories), order), np.concatenate(readouts)[order]
+        readout = {name: concatenated([each[name] for each in readouts])[order] for name in readouts[0]}
+        return _select(Memory.cat(memories), order), readout
 
-    def _take_up_newer(self, shots: Shots, rows: Rows) -> None:
+    def _take_up_newer(self, shots: Sequence[Shots], rows: Rows) -> None:
         before = self.recall
         if self._watcher is None or (before.behind & ~before.starting).any():
             return
-        newest = self._watcher.newest(partial(self._rehearse, shots.select(slice(1)), rows[:1]))
+        newest = self._watcher.newest(partial(self._rehearse, [each.select(slice(1)) for each in shots], rows[:1]))
         if newest.hash != (before.newest.hash if before.newest else self._watcher.first_hash):
             behind = np.ones_like(before.behind)
             self.recall = replace(before, behind=behind, newest=newest, older=self.model, reloads=before.reloads + 1)
 
-    def _rehearse(self, shot: Shots, row: Rows, model: SlotModel) -> str | None:
+    def _rehearse(self, shot: Sequence[Shots], row: Rows, model: SlotModel) -> str | None:
         start = np.ones(1, bool)
         self._fold_in(self.model, shot, row, start)  # a bad frame is not the new model's fault
         try:
@@ -159,23 +157,29 @@ class Memories:
         return None
 
 
-def _updated(before: Recall, rows: Rows, memory: Memory, readout: NDArray[np.float32], behind: Mask) -> Recall:
-    def put(old: NDArray[Any], values: Any) -> NDArray[Any]:
-        new = old.copy()
+def _updated(before: Recall, rows: Rows, memory: Memory, readout: Readout, behind: Mask) -> Recall:
+    def put(old: Any, values: Any) -> Any:
+        new = copied(old)
         new[rows] = values
         return new
 
     if len(rows) < len(before.starting):
         memory = before.memory.put(upload(rows, memory.slots.device), memory)
+        blank = np.zeros_like(before.starting, np.int64)
+        readout = {name: put(before.readout.get(name, 0 * part[blank]), part) for name, part in readout.items()}
     behind = put(before.behind, behind)
     return replace(
         before,
         memory=memory,
-        readout=put(before.readout, readout),
+        readout=readout,
         starting=put(before.starting, False),
         behind=behind,
         older=before.older if behind.any() else None,
     )
+
+
+def copied(values: Any) -> Any:
+    return values.clone() if isinstance(values, torch.Tensor) else values.copy()
 
 
 def _select(memory: Memory, rows: Rows) -> Memory:

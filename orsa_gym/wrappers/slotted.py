@@ -26,3 +26,8 @@ class Slotted(Restorable):
 
     def set_own_state(self, state: Recall) -> None:
         self._slot_encoder.restore(state)
+
+
+def with_pictures(metadata: dict[str, Any]) -> dict[str, Any]:
+    """For a wrapper that renders its masks, whatever its environment can render."""
+    return {"render_fps": 10} | metadata | {"render_modes": ["rgb_array"]}

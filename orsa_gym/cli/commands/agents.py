@@ -10,18 +10,21 @@ from orsa_gym.cli.settings import AS_FLAGS
 from orsa_gym.workflows.train_settings import TrainSettings
 
 
-def demo(*, out: Path | None = None, steps: int = 60_000, seed: int = 0, device: str = "auto") -> None:
-    """Train PPO on slots from the shipped model, print its success and write a GIF.
+def demo(
+    *, out: Path | None = None, steps: int = 60_000, model: str | None = None, seed: int = 0, device: str = "auto"
+) -> None:
+    """Train PPO on slots from a pretrained model, print its success and write a GIF.
 
     Args:
         out: A new folder for the agent and the GIF; by default runs/demo-1, runs/demo-2 and so on.
         steps: Environment steps to train for.
+        model: A shipped name or a folder; by default orsa-t-geo-room-v1.
         seed: Seeds the rooms and the agent.
         device: auto, cpu, cuda or cuda:N.
     """
     from orsa_gym.workflows.demo import demo
 
-    result = demo(out, steps=steps, seed=seed, device=device)
+    result = demo(out, steps=steps, model=model, seed=seed, device=device)
     print(f"Trained for {result.training.steps:,} steps in {result.training.seconds:.0f} s.")
     print(f"Success rate: {result.score.success_rate:.2f} on {result.score.episodes} unseen episodes.")
     print(f"The agent is in {result.folder}. Watch it: {result.video}")

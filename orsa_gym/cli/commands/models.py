@@ -133,9 +133,34 @@ def show(
 
     out = out or Path("runs", f"{Path(model).resolve().name}-in-{Path(env_id.rpartition(':')[2]).name}.gif")
     keys: dict[str, Any] = {"image_key": image_key, "pose_key": pose_key, "trust_code": trust_code}
-    env = adapted(env_id, simulator, steps) or env_id
+    env = adapted(env_id, simulator, steps, print) or env_id
     show(model, env, out, steps=steps, policy=policy, seed=seed, varied=varied, device=device, **keys)
     print(f"Watch it: {out}")
+
+
+def walk(
+    env_id: str = "OrsaRoom-Partial-v0",
+    /,
+    *,
+    model: str | None = None,
+    look: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    trust_code: bool = False,
+) -> None:
+    """Steer through a room with the arrow keys, and watch the slots. It needs a display and pygame.
+
+    Args:
+        env_id: A room's id or TOML file.
+        model: A shipped name or a folder; by default orsa-t-geo-room-v1.
+        look: plain or wild; by default the room's own.
+        seed: Seeds the rooms.
+        device: auto, cpu, cuda or cuda:N.
+        trust_code: Let the model run Python code from its own folder.
+    """
+    from orsa_gym.workflows.walk import walk
+
+    walk(env_id, model, look=look, seed=seed, device=device, trust_code=trust_code)
 
 
 def reproduce(

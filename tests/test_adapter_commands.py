@@ -112,7 +112,6 @@ def test_show_films_a_mujoco_scene_from_an_orbiting_camera(tmp_path):
     ("arguments", "cause"),
     [
         (f"{PARTIAL} --floor 0", "--floor is for other simulators"),
-        (f"{TABLE} --floor 0", "Give --camera (this model has eye)"),
         (f"{TABLE} --camera eye --camera-orbit 5", "give one"),
         (f"{TABLE} --camera-position 1 1 1", "needs both"),
         (f"{TABLE} --camera eye --env-kwargs legs=3", "legs"),

@@ -165,7 +165,7 @@ def test_free_pages_are_returned_at_intervals(model, monkeypatch):
         (SlotObservation, {"num_threads": 0}, "num_threads"),
         (SlotObservation, {"reload_model": 15}, "reload_model must be"),
         (SlotObservation, {"camera": {"fov": 50}}, "camera must be"),
-        (SlotObservation, {"image_key": ["image"]}, "image_key"),
+        (SlotObservation, {"image_key": {"image"}}, "image_key"),
         (SlotObservation, {"model": torch.nn.Linear(1, 1)}, "SlotModel"),
     ],
 )

@@ -72,7 +72,8 @@ def _step(env: gym.Env[Any, Any], action: int) -> Any:
 
 
 def _picture(env: SlotObservation, model: SlotModel, observation: dict[str, Any]) -> NDArray[np.uint8]:
-    assert isinstance(room := env.unwrapped, RoomEnv)
+    room = env.unwrapped
+    assert isinstance(room, RoomEnv)
     overview, present = room.overview(), np.flatnonzero(observation["presence"] > PRESENT)
     if model.has_positions:
         places = observation["slots"][:, model.spec.parts["position"]]

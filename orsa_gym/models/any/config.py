@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
-from orsa_gym._limits import MAX_SLOTS, MAX_WIDTH
+from orsa_gym._limits import MAX_IMAGE_SIDE, MAX_SLOTS, MAX_WIDTH
 from orsa_gym.models.interface.config import ModelConfig
 
 SHAPE_SIZE, FAN_SIZE = 6, 9
@@ -12,10 +12,11 @@ FIXED_SIZE = 17 + SHAPE_SIZE + FAN_SIZE  # the numbers of a slot before its code
 
 @dataclass(frozen=True)
 class AnyConfig(ModelConfig):
-    """`image_size` gives only the shorter side: an image keeps its aspect."""
+    """`image_size` gives only the least that the shorter side may be: an image keeps its aspect."""
 
     num_slots: int = 16
     slot_size: int = 48
+    largest_side: int = 128  # an image whose shorter side is longer is scaled down to this
     widths: tuple[int, int, int, int] = (24, 48, 80, 112)  # the encoder's channels, from 1/2 to 1/16 of the image
     key_size: int = 8  # a pixel's vote for its object's middle, then a free embedding
     token_size: int = 96  # of a view's slot
@@ -34,6 +35,7 @@ class AnyConfig(ModelConfig):
         check_integer(f"slot_size of {self.preset}", self.slot_size, FIXED_SIZE + 2)
         for size in (*self.widths, self.token_size, self.track_size, self.pair_size):
             check_integer("A layer's width", size, 4, MAX_WIDTH)
+        check_integer("largest_side", self.largest_side, 8, MAX_IMAGE_SIDE)
         check_integer("key_size", self.key_size, 3, MAX_WIDTH)
         check_integer("view_slots", self.view_slots, 1, MAX_SLOTS)
         check_choice("value for transformer", self.transformer, (False, True))

@@ -71,7 +71,7 @@ class AnyOrsa(SlotModel[AnyConfig, AnyState]):
         return SlotSpec(self.config.slot_size, PARTS, bounded=True, background=True)
 
     def working_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        shorter = min(self.config.image_size)
+        shorter = max(min(*size, self.config.largest_side), min(self.config.image_size))
         height, width = (STRIDE * round(shorter * min(side / min(size), _MOST_ASPECT) / STRIDE) for side in size)
         return height, width
 

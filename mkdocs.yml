@@ -26,6 +26,7 @@ nav:
       - Papers: docs/papers.md
       - The paper's network on a CPU: docs/small.md
       - orsa-t-geo-room-v1: assets/models/orsa-t-geo-room-v1/README.md
+      - orsa-t-small-room-v1: assets/models/orsa-t-small-room-v1/README.md
       - orsa-t-any-v1: assets/models/orsa-t-any-v1/README.md
       - lorm-small-room-v1: assets/models/lorm-small-room-v1/README.md
       - Results: docs/results.md

@@ -1,5 +1,6 @@
 """Small layers that the models share."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
@@ -22,6 +23,12 @@ class Heavy(MixedPrecision, nn.Sequential):
     """Layers with most of a model's arithmetic and none of its geometry."""
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if not self.in_bfloat16:
+            return super().forward(inputs)
+        # In bfloat16 on a CPU, torch leaves unset the gradient of a strided convolution whose input is one cell wide.
+        strides = [layer.stride[0] for layer in self if isinstance(layer, nn.Conv2d) and layer.stride[0] > 1]
+        if strides and min(inputs.shape[-2:]) <= math.prod(strides[:-1]):
+            return super().forward(inputs)
         with self.autocast(inputs.device):
             return super().forward(inputs).float()
 

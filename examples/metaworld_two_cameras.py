@@ -1,14 +1,22 @@
 """Two of Meta-World's cameras in one memory, while its own scripted policy pushes the puck."""
 
+from typing import Any
+
 import gymnasium as gym
 import numpy as np
 import tyro
 from metaworld.policies import SawyerPushV3Policy
+from numpy.typing import NDArray
 
 import orsa_gym
 
 NEAR = 0.02  # metres
 PUCK = slice(4, 7)  # in the task's own observation
+
+
+def distances(seen: dict[str, Any]) -> NDArray[Any]:
+    """From each slot to the puck, or infinity for a slot that holds no object."""
+    return np.where(seen["presence"] > 0.5, np.linalg.norm(seen["slots"][:, :3] - seen["state"][PUCK], axis=1), np.inf)
 
 
 def main(
@@ -28,14 +36,16 @@ def main(
     )
     for _ in range(episodes):
         (seen, _), info = env.reset(), {"success": False}
+        own = distances(seen).argmin()
         for _ in range(100):
-            places = seen["slots"][1:, :3][seen["presence"][1:] > 0.5]
-            errors.append(np.linalg.norm(places - seen["state"][PUCK], axis=1).min(initial=np.inf))
+            errors.append((distances(seen)[own], distances(seen).min()))
             if info["success"]:
                 break
             seen, _, _, _, info = env.step(policy.get_action(seen["state"]).clip(-1, 1))
-    print(f"A slot is within 2 cm of the puck in {np.mean(np.less(errors, NEAR)):.0%} of {len(errors)} frames.")
-    print(f"The median distance is {100 * np.median(errors):.1f} cm.")
+    for name, each in zip(("The puck's first slot", "The nearest slot"), np.transpose(errors), strict=True):
+        print(
+            f"{name}: within 2 cm in {np.mean(each < NEAR):.0%} of {len(each)} frames, median {100 * np.median(each):.1f} cm."
+        )
     env.close()
 
 

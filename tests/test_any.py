@@ -24,7 +24,7 @@ from orsa_gym.workflows.object_scores import object_scores
 from orsa_gym.workflows.pretrain_any.run import pretrain_any
 from orsa_gym.workflows.pretrain_any.views import mirrored, shots_of
 from orsa_gym.world import sample_clip
-from tests.support import PARTIAL, observe_all, stacked
+from tests.support import PARTIAL, observe_all, rotation, stacked
 
 CPU = torch.device("cpu")
 
@@ -109,6 +109,20 @@ def test_slots_are_the_same_in_other_units_with_another_origin_and_y_up(shipped,
         converted = to_y_up.inv().apply(theirs.slots[0, :, :3].numpy() - origin) / 1000
         assert converted == pytest.approx(ours.slots[0, :, :3].numpy(), abs=1e-3)
         torch.testing.assert_close(theirs.slots[..., 3:], ours.slots[..., 3:], atol=1e-3, rtol=0)
+
+
+def test_a_camera_that_is_upside_down_gives_the_same_slots_and_the_turned_masks(shipped, wild):
+    images, poses = wild[0].images, wild[0].poses
+    rolled = (rotation(poses) * Rotation.from_euler("z", np.pi)).as_quat(scalar_first=True)
+    views = (images, poses, (0.45, 0.6)), (images[:, ::-1, ::-1], np.hstack([poses[:, :3], rolled]), (0.55, 0.4))
+    slots, masks = [], []
+    for *view, centre in views:
+        camera = Camera(60, principal_point=centre)
+        slots.append((memory := shipped.observe(*view, camera=camera)).slots)
+        masks.append(shipped.segment(*view, memory, camera=camera))
+    assert shipped.presence(slots[0]).sum() > 5
+    torch.testing.assert_close(*slots, atol=1e-3, rtol=0)
+    torch.testing.assert_close(masks[0], masks[1].flip(2, 3), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("height", "width", "num_slots"), [(64, 64, 16), (96, 160, 30), (256, 128, 11), (70, 101, 12)])

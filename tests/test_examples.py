@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("opengl")
         ("miniworld_ppo --steps 64 --n-envs 2 --episodes 1", "miniworld", r"Mean return: 0\.\d\d"),
         ("fetch_pick_and_place --episodes 2", "gymnasium_robotics", r"Success: 1\.00"),
         ("memory_maze_map --episodes 1 --steps 5", "memory_maze", r"Located \d of the \d targets"),
-        ("metaworld_two_cameras --episodes 1", "metaworld", r"median distance is \d\.\d cm"),
+        ("metaworld_two_cameras --episodes 1", "metaworld", r"nearest slot: .* median \d\.\d cm"),
     ],
 )
 def test_an_example_runs_and_reports(command, needs, expected):

@@ -9,6 +9,8 @@ from torch.nn import functional
 from orsa_gym.camera import Camera, half_extent
 from orsa_gym.models.frame import Viewpoints
 
+_LEAST_TILT = 0.1
+
 
 class Cameras(NamedTuple):
     """Image coordinates run from -1 to 1, rightwards and downwards. The world has z up."""
@@ -24,6 +26,20 @@ class Cameras(NamedTuple):
         lens = torch.tensor(lens_of(camera, height, width)).to(eyes, non_blocking=True)
         heights = torch.zeros_like(eyes[:, 2]) if camera.floor is None else eyes[:, 2] - camera.floor
         return cls(eyes, rotations, lens.expand(len(eyes), -1, -1), heights)
+
+    def upside_down(self) -> Tensor:
+        """(B,): whether the top of the image points down. One that looks straight down has no such side."""
+        return self.rotations[:, 2, 1] < -_LEAST_TILT
+
+    def upright(self) -> "Cameras":
+        """With a half turn about the optical axis for those that are upside down, as `turned` gives their images."""
+        signs = torch.where(self.upside_down(), -1.0, 1.0)[:, None, None]
+        rotations = torch.cat([signs * self.rotations[..., :2], self.rotations[..., 2:]], 2)
+        return self._replace(rotations=rotations, lenses=torch.cat([self.lenses[:, :1], signs * self.lenses[:, 1:]], 1))
+
+    def turned(self, images: Tensor) -> Tensor:
+        """Images (B, H, W, ...) of these cameras as the upright ones see them, or the other way round."""
+        return torch.where(self.upside_down().view(-1, *(images.ndim - 1) * [1]), images.flip(1, 2), images)
 
     def on_plane(self, places: Tensor) -> Tensor:
         """Image coordinates (B, N, 2) or (N, 2) on the plane at unit depth, rightwards and upwards."""

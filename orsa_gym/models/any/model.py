@@ -85,7 +85,7 @@ class AnyOrsa(SlotModel[AnyConfig, AnyState]):
         return AnyState(zeros(3), zeros(), Tracks.empty(batch_size, num_slots - 1, self.config, self.device), last)
 
     def step(self, state: AnyState, frames: Frames) -> AnyState:
-        cameras, depths = Cameras.of(frames.viewpoints, *frames.images.shape[1:3]), frames.depths
+        images, cameras, depths = _upright(frames)
         first_units = cameras.heights
         if depths is not None:
             first_units = torch.where(first_units > 0, first_units, typical_range(depths))
@@ -94,7 +94,7 @@ class AnyOrsa(SlotModel[AnyConfig, AnyState]):
         own = cameras._replace(eyes=(cameras.eyes - origins) / units[:, None], heights=cameras.heights / units)
         depths = None if depths is None else depths / units[:, None, None]
 
-        _, grouping, found, around = self.perception(frames.images, own, depths, state.last.queries.shape[1])  # Eq. 1-4
+        _, grouping, found, around = self.perception(images, own, depths, state.last.queries.shape[1])  # Eq. 1-4
         tracks, (matched, born), _ = self.refine(state.tracks, found, own, around)  # Eq. 5-8
         last = LastView(cameras.eyes, cameras.level_axes(), around.color, around.free, grouping.queries, matched + born)
         return AnyState(origins, units, forget_absent(tracks, self.config), last)
@@ -137,22 +137,22 @@ class AnyOrsa(SlotModel[AnyConfig, AnyState]):
         (_, views, height, width, _), labels = clips.images.shape, clips.labels
         if labels is None:
             labels, state = self._own_labels(state, clips)
-        cameras = Cameras.of(clips.viewpoints, height, width)
-        images, depths = recolored(clips.images, clips.rng, 0.5).flatten(0, 1), _flat(clips.depths)
+        images = recolored(clips.images, clips.rng, 0.5).flatten(0, 1)
+        images, cameras, depths = _upright(Frames(images, clips.viewpoints, _flat(clips.depths)))
         count = max(self.config.view_slots, state.last.queries.shape[1])
         percept = self.perception(images, cameras, depths, count)
-        truth = Truth(views, labels.masks.flatten(0, 1), _flat(labels.positions), _flat(labels.radii))
+        masks = Cameras.of(clips.viewpoints, height, width).turned(labels.masks.flatten(0, 1))
+        truth = Truth(views, masks, _flat(labels.positions), _flat(labels.radii))
         return total(view_losses(percept, self.decoder, cameras, truth, clips.rng), WEIGHTS), state
 
     def _view_masks(self, queries: Tensor, kept: Tensor, frames: Frames) -> Tensor:
         """(B, M, H, W), among the view's slots that are `kept`."""
-        cameras, (height, width) = Cameras.of(frames.viewpoints, *frames.images.shape[1:3]), frames.images.shape[1:3]
-        features = self.perception.encoder(
-            frames.images, cameras, None if frames.depths is None else cameras.ranges(frames.depths)
-        )
+        (images, cameras, depths), (height, width) = _upright(frames), frames.images.shape[1:3]
+        features = self.perception.encoder(images, cameras, None if depths is None else cameras.ranges(depths))
         logits = torch.where(kept[..., None], queries @ expanded(features.keys.flatten(2)), NEVER)
         masks = shares(logits) * features.foreground.sigmoid().flatten(1)[:, None]
-        return functional.pixel_shuffle(masks.view(len(masks), -1, height // 2, width // 2), 2)
+        masks = functional.pixel_shuffle(masks.view(len(masks), -1, height // 2, width // 2), 2)
+        return Cameras.of(frames.viewpoints, height, width).turned(masks.movedim(1, -1)).movedim(-1, 1)
 
     @torch.no_grad()
     def _own_labels(self, state: AnyState, clips: Clips) -> tuple[Labels, AnyState]:
@@ -167,6 +167,13 @@ class AnyOrsa(SlotModel[AnyConfig, AnyState]):
         slots = torch.stack([self.read_slots(each) for each in states], 1)
         radii = layout.radii_of(slots.flatten(0, 1)).unflatten(0, slots.shape[:2])
         return Labels(torch.where(counted, labels, -1), slots[:, :, 1:, PARTS["position"]], radii), state
+
+
+def _upright(frames: Frames) -> tuple[Tensor, Cameras, Tensor | None]:
+    """Images, cameras and depths. The worlds that it learned from are never seen upside down."""
+    cameras = Cameras.of(frames.viewpoints, *frames.images.shape[1:3])
+    depths = None if frames.depths is None else cameras.turned(frames.depths)
+    return cameras.turned(frames.images), cameras.upright(), depths
 
 
 def _flat(values: Tensor | None) -> Tensor | None:

@@ -43,9 +43,7 @@ def main(
                 break
             seen, _, _, _, info = env.step(policy.get_action(seen["state"]).clip(-1, 1))
     for name, each in zip(("The puck's first slot", "The nearest slot"), np.transpose(errors), strict=True):
-        print(
-            f"{name}: within 2 cm in {np.mean(each < NEAR):.0%} of {len(each)} frames, median {100 * np.median(each):.1f} cm."
-        )
+        print(f"{name}: within 2 cm in {np.mean(each < NEAR):.0%} of frames, median {100 * np.median(each):.1f} cm.")
     env.close()
 
 

@@ -17,7 +17,8 @@ def make() -> gym.Env[Any, Any]:
 
 def main(steps: int = 30_000, n_envs: int = 16, episodes: int = 32) -> None:
     envs = make_slot_env(make, n_envs, seed=0, model="orsa-t-any-v1")
-    agent = PPO(SlotPolicy, envs, seed=0, **PPO_KWARGS | {"batch_size": 8 * n_envs}).learn(steps)
+    settings: dict[str, Any] = PPO_KWARGS | {"batch_size": 8 * n_envs, "seed": 0}
+    agent = PPO(SlotPolicy, envs, **settings).learn(steps)
     print(f"Mean return: {evaluate_policy(agent, envs, episodes, deterministic=False)[0]:.2f}")
 
 

@@ -76,7 +76,7 @@ class CameraAdapter(ExtendedObservation, ABC):
         return observation, reward, terminated, truncated, info
 
     def observation(self, observation: Any) -> dict[str, Any]:
-        added = {}
+        added: dict[str, Any] = {}
         for index, camera in enumerate(self.cameras):
             view = self._view(index)
             height = z_up_rotation(camera)[2] @ view.pose[:3]

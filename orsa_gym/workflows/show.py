@@ -106,7 +106,7 @@ def _boards(model: SlotModel, frames: list[Frame], feeds: list[Feed]) -> Iterato
         wholes = []
         for feed in feeds:
             (given, poses, _), size = feed.read(observation, batched=False), model.working_size(feed.format.size)
-            image = fit_images(torch.tensor(given.copy()), size).numpy()
+            image = fit_images(torch.tensor(np.array(given)), size).numpy()
             camera = feed.camera and fit_camera(feed.camera, feed.format.size, size)
             memory = model.observe(image, poses, memory, camera=camera)
             result = model.reconstruct(image, poses, memory, camera=camera)

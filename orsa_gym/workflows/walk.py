@@ -41,7 +41,8 @@ def walk(
 
     loaded = obtain_model(model, device, trust_code)
     arguments: dict[str, Any] = {"continuous": False, "observation": "image", "render_mode": "rgb_array"}
-    with SlotObservation(gym.make(spec, **arguments | ({"look": look} if look else {})), loaded, masks=True) as env:
+    arguments |= {"look": look} if look else {}
+    with SlotObservation(gym.make(spec, **arguments), loaded, masks=True) as env:
         picture = _picture(env, loaded, env.reset(seed=seed)[0])
         try:
             pygame.display.init()
@@ -74,7 +75,7 @@ def _step(env: gym.Env[Any, Any], action: int) -> Any:
 def _picture(env: SlotObservation, model: SlotModel, observation: dict[str, Any]) -> NDArray[np.uint8]:
     room = env.unwrapped
     assert isinstance(room, RoomEnv)
-    overview, present = room.overview(), np.flatnonzero(observation["presence"] > PRESENT)
+    overview, present = room.overview(), np.flatnonzero(observation["presence"] > PRESENT).tolist()
     if model.has_positions:
         places = observation["slots"][:, model.spec.parts["position"]]
         number_slots(

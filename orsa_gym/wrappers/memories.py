@@ -112,9 +112,9 @@ class Memories:
                         images, poses, memory, camera=feed.camera, depths=depths
                     )
             readout |= {"slots": memory.slots, "presence": model.presence(memory.slots)}
-        images = {numbered("image", index): copied(each.images) for index, each in enumerate(shots) if self._masks}
+        shown = {numbered("image", index): copied(each.images) for index, each in enumerate(shots) if self._masks}
         if isinstance(given, torch.Tensor):
-            return memory, {name: part.float().to(given.device) for name, part in readout.items()} | images
+            return memory, {name: part.float().to(given.device) for name, part in readout.items()} | shown
         # The one place where the host waits for the device.
         arrays = {name: part.float().cpu().numpy() for name, part in readout.items()}
         if not (finite := np.isfinite(arrays["slots"]).all((1, 2)) & np.isfinite(arrays["presence"]).all(1)).all():
@@ -122,7 +122,7 @@ class Memories:
                 f"The frame of environment {rows[~finite][0]} gives slots that are not finite: check its pose, and "
                 "the poses' units."
             )
-        return memory, arrays | images
+        return memory, arrays | shown
 
     def _fold_in_both(
         self, older: SlotModel, behind: Mask, shots: Sequence[Shots], rows: Rows, forget: Mask

@@ -79,7 +79,7 @@ def find_feeds(space: spaces.Space[Any], model: SlotModel, env_cameras: Sequence
 
 def feed_options(feeds: Sequence[Feed]) -> dict[str, Any]:
     """The options that give these feeds again, as JSON values."""
-    lists = {
+    lists: dict[str, list[Any]] = {
         "image_key": [feed.image_key for feed in feeds],
         "pose_key": [feed.pose_key for feed in feeds],
         "camera": [camera_entries(feed.camera) for feed in feeds],

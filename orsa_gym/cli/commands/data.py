@@ -61,7 +61,7 @@ def collect(
     if env_id == "worlds" and simulator != SimulatorSettings():
         raise orsa_gym.OrsaError("Random worlds have their own cameras: leave out the flags for other simulators.")
     outputs = {"depth": depth_key == "depth", "ground_truth": not no_ground_truth}
-    env = None if env_id == "worlds" else adapted(env_id, simulator, max_steps, **outputs)
+    env = None if env_id == "worlds" else adapted(env_id, simulator, max_steps, None, **outputs)
     with env or nullcontext():
         if fovy is not None and isinstance(env, CameraAdapter):
             raise orsa_gym.OrsaError("This camera's field of view is known: leave out --fovy, or give --camera-fovy.")

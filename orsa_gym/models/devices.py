@@ -37,6 +37,11 @@ def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
+def is_eager_on_cpu(values: torch.Tensor) -> bool:
+    """Whether the host may read these values for nothing, and let them decide shapes."""
+    return values.is_cpu
+
+
 def has_float64(device: torch.device) -> bool:
     return device.type != "mps"
 

@@ -1,1 +1,4 @@
-"""The parts of `orsa-t-geo`, which use the geometry of the camera. Lengths are in scene units."""
+"""`orsa-t-geo`: a multi-object tracker with learned measurements. docs/tracker.md has its equations.
+
+Shapes: B scenes, M tracks of each, N tokens of a view, and n tracks chosen from all scenes. Lengths are in scene units.
+"""

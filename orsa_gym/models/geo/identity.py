@@ -1,46 +1,45 @@
-"""The rules that keep one slot for each object, and the same one when it moves."""
+"""The rules that keep one track for each object, and the same one when it moves. Tracks are (B, M)."""
 
 import torch
 from torch import Tensor
 
-from orsa_gym.models.geo.slots import ALBEDO, EVIDENCE, TYPICAL_RADIUS, hue, presence
+from orsa_gym.models.geo.config import GeoConfig
+from orsa_gym.models.geo.functions import chromaticity
+from orsa_gym.models.geo.shapes import Shape
+from orsa_gym.models.geo.state import Tracks, is_present
 
-_SETTLED_EVIDENCE = 0.1
-_NEAREST_ALIKE, _NEAREST_UNLIKE = 2.1 * TYPICAL_RADIUS, 1.2 * TYPICAL_RADIUS
-_HUE_TOLERANCE = 0.1
 
-
-def merge(slots: Tensor) -> Tensor:
-    """Of two present slots over one spot of the floor, take all evidence from the one that has less."""
+def merge(tracks: Tracks, config: GeoConfig) -> Tracks:
+    """Of two present tracks over one spot of the floor, take all evidence from the one that has less."""
     with torch.no_grad():
-        present = presence(slots) > 0.5
-        close = _squared_gaps(slots[..., :2]) < torch.where(_alike(slots), _NEAREST_ALIKE**2, _NEAREST_UNLIKE**2)
-        evidence = slots[..., EVIDENCE]
-        earlier = torch.ones_like(close).tril(-1)
-        weaker = (evidence < evidence.mT) | ((evidence == evidence.mT) & earlier)
-        beaten = (close & weaker & present & present.mT).any(-1, keepdim=True)
-    return torch.cat([slots[..., :-1], slots[..., EVIDENCE] * ~beaten], -1)
+        present, evidence = is_present(tracks, config), tracks.evidence
+        colors, places = chromaticity(tracks.color, config.dark_level), tracks.position[..., :2] / config.typical_radius
+        alike = _squared_gaps(colors, colors) < config.alike_chromaticity**2
+        least = torch.where(alike, config.merge_alike_distance**2, config.merge_unlike_distance**2)
+        order = torch.arange(evidence.shape[1], device=evidence.device)
+        weaker = (evidence < evidence.mT) | ((evidence == evidence.mT) & (order[:, None] > order))
+        beaten = ((_squared_gaps(places, places) < least) & weaker & present & present.mT).any(-1, keepdim=True)
+    return tracks._replace(evidence=torch.where(beaten, 0, tracks.evidence))
 
 
-def hand_over(slots: Tensor, before: Tensor) -> Tensor:
-    """A slot that has just lost its object takes over from a present one that looks the same: the object has moved."""
+def hand_over(tracks: Tracks, before: Tracks, config: GeoConfig) -> Tracks:
+    """A track that has just lost its object swaps with a present one that looks the same: the object has moved."""
     with torch.no_grad():
-        present = presence(slots) > 0.5
-        lost = (presence(before) > 0.5) & ~present & (slots[..., EVIDENCE] > _SETTLED_EVIDENCE)
-        looks = [
-            torch.cat([hue(s[..., ALBEDO]) / _HUE_TOLERANCE, s[..., 3:6] / TYPICAL_RADIUS], -1) for s in (before, slots)
-        ]
-        gaps = (looks[0][:, :, None] - looks[1][:, None]).square().sum(-1).masked_fill_(~(lost & present.mT), 1)
-        # Pairs that are each other's best match swap places.
-        best = (gaps < 1) & (gaps == gaps.amin(1, keepdim=True)) & (gaps == gaps.amin(2, keepdim=True))
-        swapped, partner = (best | best.mT).max(-1)
-        order = torch.where(swapped, partner, torch.arange(slots.shape[1], device=slots.device))
-    return slots.take_along_dim(order[..., None], 1)
+        present, (scenes, count, _) = is_present(tracks, config), tracks.evidence.shape
+        lost = is_present(before, config) & ~present & (tracks.evidence > config.settled_evidence)
+        gaps = torch.where(lost & present.mT, _squared_gaps(_look(before, config), _look(tracks, config)), 1)
+        mutual = (gaps < 1) & (gaps == gaps.amin(1, keepdim=True)) & (gaps == gaps.amin(2, keepdim=True))
+        pairs, own = mutual | mutual.mT, torch.arange(count, device=gaps.device)
+        partners = torch.where(pairs.any(-1), pairs.float().argmax(-1), own)
+    return tracks.take(partners + count * torch.arange(scenes, device=gaps.device)[:, None])
 
 
-def _alike(slots: Tensor) -> Tensor:
-    return _squared_gaps(hue(slots[..., ALBEDO])) < _HUE_TOLERANCE**2
+def _look(tracks: Tracks, config: GeoConfig) -> Tensor:
+    """What stays when an object is moved, in units of its tolerance."""
+    shape, color = Shape.of(tracks.shape), chromaticity(tracks.color, config.dark_level)
+    lengths = torch.cat([shape.girth, shape.half_height, shape.roundness], -1)
+    return torch.cat([color / config.alike_chromaticity, lengths / (config.alike_shape * config.typical_radius)], -1)
 
 
-def _squared_gaps(points: Tensor) -> Tensor:
-    return (points[:, :, None] - points[:, None]).square().sum(-1)
+def _squared_gaps(points: Tensor, others: Tensor) -> Tensor:
+    return (points[:, :, None] - others[:, None]).square().sum(-1)

@@ -1,177 +1,155 @@
-"""ORSA-T with parts that use the camera's geometry, and a loss on a few rays of each view."""
+"""The tracker's step, stage by stage."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.geo.absence import Absence
-from orsa_gym.models.geo.attention import SlotAttention
-from orsa_gym.models.geo.belief import SIZE, packed
+from orsa_gym.models.geo.association import Association
+from orsa_gym.models.geo.birth import seed_free_tracks
 from orsa_gym.models.geo.config import GeoConfig
-from orsa_gym.models.geo.decoder import RayDecoder
-from orsa_gym.models.geo.encoder import PATCH, POINT, Encoder
-from orsa_gym.models.geo.glimpse import FIRST_SPREAD, Glimpse
+from orsa_gym.models.geo.encoder import Encoder, Tokens
+from orsa_gym.models.geo.glimpse import Glimpse
 from orsa_gym.models.geo.identity import hand_over, merge
-from orsa_gym.models.geo.lighting import LightFit
-from orsa_gym.models.geo.matching import squared_distances
+from orsa_gym.models.geo.lighting import LightFilter
+from orsa_gym.models.geo.losses import Outcome, clip_loss
+from orsa_gym.models.geo.projection import View
+from orsa_gym.models.geo.readout import PARTS, from_slots, part_size, to_slots, traits_of
 from orsa_gym.models.geo.refiner import Refiner
-from orsa_gym.models.geo.repeats import FINGERPRINT_SIZE, fingerprint, is_repeat
-from orsa_gym.models.geo.shapes import TYPICAL_SHAPE
-from orsa_gym.models.geo.sight import sight_of
-from orsa_gym.models.geo.slots import (
-    CODE,
-    EVIDENCE,
-    LIGHT,
-    PARTS,
-    POSITION,
-    POSITION_LIMIT,
-    SOLID,
-    free_rows,
-    presence,
-    size_of,
-    with_traits,
-)
-from orsa_gym.models.interface.tensors import Clips, Frames, Views
-from orsa_gym.models.orsa.algorithm import Orsa, OrsaState, Steps, Tokens, Update
-from orsa_gym.models.pixels import choose_pixels
+from orsa_gym.models.geo.renderer import Renderer
+from orsa_gym.models.geo.repeats import FINGERPRINT_SIZE, fingerprint, is_lit, is_repeat
+from orsa_gym.models.geo.state import LIGHT_SIZE, Background, GeoState, Scene, Tracks, is_present, presence
+from orsa_gym.models.geo.update import TrackFilter
+from orsa_gym.models.geo.visibility import Visibility
+from orsa_gym.models.geo.functions import constant
+from orsa_gym.models.interface.model import SlotModel
+from orsa_gym.models.interface.tensors import Clips, Frames, Views, map_state, where_state
 from orsa_gym.spec import SlotSpec
 
-_RAYS_PER_PASS = 2**16  # bounds the memory that drawing whole pictures takes
-_BLACK = 0.02
-_CHARBONNIER_KNEE, _UNEXPLAINED = 0.1, 0.1
-_SPARSITY_WEIGHT, _ATTENTION_WEIGHT, _POINT_WEIGHT, _GUESS_WEIGHT = 5e-4, 2e-3, 5e-3, 1e-3
+_RAYS_PER_PASS = 2**16  # bounds the memory that rendering whole images takes
+_FIRST_CODE_STD = 0.1
 
 
-class GeoState(NamedTuple):
-    history: Tensor  # (B, W, K, D), the latest slot sets, oldest first
-    filled: Tensor  # (B,), how many of them come from views
-    last_view: Tensor  # (B, F), the fingerprint of the latest view that counted
+class GeoOrsa(SlotModel[GeoConfig, GeoState]):
+    """The paper's Algorithm 1, with a tracker as its update. Stored weights fix the names and order of its parts."""
 
-
-class GeoOrsa(Orsa[GeoConfig, GeoState]):
     config_class = GeoConfig
     suits_any_size = True
 
     def __init__(self, config: GeoConfig) -> None:
         super().__init__(config)
-        self.initial_codes = nn.Parameter(0.1 * torch.randn(2, size_of(CODE, config.slot_size)))  # background, object
-        self.initial_light = nn.Parameter(torch.zeros(2, SIZE))  # its mean and its spread
-        self.first_solid = nn.Buffer(torch.tensor([0, 0, 0, *TYPICAL_SHAPE, 0.5, 0.5, 0.5] + 7 * [0]), persistent=False)
-        self.first_spread = nn.Buffer(torch.tensor(FIRST_SPREAD), persistent=False)
-        self.bounds = nn.Buffer(torch.tensor(3 * [POSITION_LIMIT] + (config.slot_size - 3) * [1]), persistent=False)
-        self.encoder, self.slot_attention, self.decoder = Encoder(config), SlotAttention(config), RayDecoder(config)
-        self.light_fit, self.glimpse, self.absence = LightFit(), Glimpse(), Absence()
-        self.refiner = Refiner(config) if config.transformer else None
+        # Of the background and of a track; then the light's mean and the logit of its standard deviation.
+        self.initial_codes = nn.Parameter(_FIRST_CODE_STD * torch.randn(2, part_size("code", config)))
+        self.initial_light = nn.Parameter(torch.zeros(2, LIGHT_SIZE))
+        self.typical_shape = constant(config.typical_radius * torch.tensor(config.typical_shape))
+        self.prior_covariance = constant((config.typical_radius * torch.tensor(config.prior_std)).square().diag())
+        self.encoder, self.slot_attention, self.decoder = Encoder(config), Association(config), Renderer(config)
+        self.light_fit, self.glimpse, self.filter = LightFilter(config), Glimpse(config), TrackFilter(config)
+        self.absence, self.refiner = Absence(config), Refiner(config) if config.transformer else None
 
     @cached_property
     def spec(self) -> SlotSpec:
         return SlotSpec(self.config.slot_size, PARTS, bounded=True, background=True)
 
     def initial_state(self, batch_size: int, num_slots: int) -> GeoState:
-        history, filled = self._start(batch_size, num_slots)
-        return GeoState(history, filled, history.new_zeros(batch_size, FINGERPRINT_SIZE))
+        config, (light, logits) = self.config, self.initial_light
+        std = (config.learned_scalar_gain * logits + config.prior_light_std_offset).sigmoid()
+        empty = Background(light.tanh(), std.square().diag(), self.initial_codes[0].tanh(), light.new_zeros(1))
+        scene = Scene(
+            map_state(lambda field: field[None], empty),
+            map_state(lambda field: field.expand(1, num_slots - 1, *field.shape), self._free_track()),
+        )
+        history = to_slots(scene)[:, None].expand(-1, config.window, -1, -1)
+        one = GeoState(*scene, history, light.new_zeros(1, dtype=torch.long), light.new_zeros(1, FINGERPRINT_SIZE))
+        return map_state(lambda field: field.expand(batch_size, *field.shape[1:]), one)
 
     def step(self, state: GeoState, frames: Frames) -> GeoState:
-        """A view that repeats the one before it leaves the state alone."""
-        after = self._observe(OrsaState(state.history, state.filled), frames)
-        view = fingerprint(frames.images, frames.viewpoints)
-        repeated = is_repeat(view, state.last_view) & (state.filled > 0)
-        return GeoState(
-            torch.where(repeated[:, None, None, None], state.history, after.history),
-            torch.where(repeated, state.filled, after.filled),
-            torch.where(repeated[:, None], state.last_view, view),
+        """A view that is black, or repeats the one before it, leaves the scene alone."""
+        view = View(frames.images.movedim(-1, 1), frames.viewpoints)
+        mark = fingerprint(view, self.config)
+        is_new = ~is_repeat(mark, state.last_view) | (state.filled == 0)
+        after, _ = self._track(state, self.encoder(view), view)
+        after = where_state(is_new & is_lit(frames.images, self.config), after, state)
+        return after._replace(last_view=where_state(is_new, mark, state.last_view))
+
+    def _track(self, state: GeoState, tokens: Tokens, view: View) -> tuple[GeoState, Outcome]:
+        config, before, eyes, box = self.config, state.tracks, view.viewpoints.positions, self.decoder.box
+        # Birth, and association.
+        tracks, log_priors = seed_free_tracks(before, tokens, eyes, config)
+        (background, tracks), log_attention = self.slot_attention(Scene(state.background, tracks), log_priors, tokens, eyes)
+        visibility = Visibility.of(tracks.position, log_attention[:, 1:], tokens, view, config)
+
+        # Measurement and update.
+        background = self.light_fit(background, log_attention[:, 0].detach().exp(), view, box)
+        with torch.no_grad():
+            light, floor = box.light(background.light), box.floor()
+        tracks, guesses = self.filter(self.glimpse, tracks, before.evidence, visibility, view, light, floor)
+        tracks = self.absence(tracks, before, visibility, view)
+        if self.refiner:
+            tracks = self.refiner(state.history, state.filled, Scene(background, tracks), before.evidence, visibility.mass)
+        background, tracks = self._bounded(background, tracks)
+
+        # Death.
+        tracks = merge(tracks._replace(traits=traits_of(tracks, config)), config)
+        kept = hand_over(tracks, before, config)
+        kept = where_state(is_present(kept, config)[..., 0], kept, self._free_track())
+
+        history = torch.cat([state.history[:, 1:], to_slots(Scene(background, kept))[:, None]], 1)
+        after = GeoState(background, kept, history, (state.filled + 1).clamp(max=config.window), state.last_view)
+        return after, Outcome(Scene(background, tracks), log_attention, tokens.points, guesses)
+
+    def _bounded(self, background: Background, tracks: Tracks) -> Scene:
+        """Within the slots' space."""
+        position = tracks.position.clamp(-self.config.position_limit, self.config.position_limit)
+        background, tracks = map_state(lambda field: field.clamp(-1, 1), Scene(background, tracks))
+        return Scene(background, tracks._replace(position=position))
+
+    def _free_track(self) -> Tracks:
+        """With no leading axes."""
+
+        def zeros(*parts: str) -> Tensor:
+            return self.initial_codes.new_zeros(sum(part_size(name, self.config) for name in parts))
+
+        return Tracks(
+            position=zeros("position"),
+            shape=self.typical_shape,
+            covariance=self.prior_covariance,
+            color=zeros("color") + self.config.prior_grey,
+            softness=zeros("softness"),
+            objectness=zeros("objectness"),
+            traits=zeros("chromaticity", "form"),
+            code=self.initial_codes[1].tanh(),
+            evidence=zeros("evidence"),
         )
 
     def read_slots(self, state: GeoState) -> Tensor:
-        return state.history[:, -1]
-
-    def training_loss(self, state: GeoState, clips: Clips) -> tuple[Tensor, GeoState]:
-        loss, after = self._loss(OrsaState(state.history, state.filled), clips)
-        return loss, GeoState(*after, torch.zeros_like(state.last_view))
-
-    def _initial_slots(self, num_slots: int) -> Tensor:
-        light, spread = self.initial_light
-        fixed = torch.stack([functional.pad(light.tanh(), (LIGHT.start, CODE.start - LIGHT.stop)), self.first_solid])
-        spreads = torch.stack([(3 * spread - 1).sigmoid(), self.first_spread])
-        both = torch.cat([fixed, self.initial_codes.tanh(), packed(spreads.square().diag_embed())], 1)
-        background, blank = functional.pad(both, (0, 1)).split(1)
-        return torch.cat([background, blank.expand(num_slots - 1, -1)])
-
-    def _step(self, tokens: Tokens, history: Tensor, filled: Tensor) -> tuple[Update, Tensor, Tensor]:
-        """A black frame says nothing of the scene."""
-        update, after, count = super()._step(tokens, history, filled)
-        lit = _is_lit(tokens.pixels)
-        update = update._replace(slots=torch.where(lit[:, None, None], update.slots, history[:, -1]))
-        return update, torch.where(lit[:, None, None, None], after, history), torch.where(lit, count, filled)
-
-    def _update(self, slots: Tensor, tokens: Tokens) -> Update:
-        """Attention shares the view out among the slots. Each is then held against its part of the image."""
-        before, box = slots[:, 1:], self.decoder.box
-        slots, log_attention, _ = self.slot_attention(slots, tokens)
-        background = self.light_fit(slots[:, 0], log_attention[:, 0].detach().exp(), tokens, box)
-        with torch.no_grad():
-            light, floor = box.light(background[:, LIGHT]), box.floor()
-        sight = sight_of(slots[:, 1:, POSITION], log_attention[:, 1:], tokens)
-        objects, guesses = self.glimpse(slots[:, 1:], before[..., EVIDENCE], sight, tokens, light, floor)
-        objects = self.absence(objects, before, sight, tokens)
-        return Update(torch.cat([background[:, None], objects], 1), log_attention, guesses)
-
-    def _settle(self, slots: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss still draws a doubtful slot, so that it can learn to be present. The memory blanks it."""
-        slots = merge(with_traits(slots.clamp(-self.bounds, self.bounds)))
-        kept = hand_over(slots, before)
-        return slots, torch.where(free_rows(kept), self._initial_slots(slots.shape[1]), kept)
+        return to_slots(Scene(state.background, state.tracks))
 
     def read_presence(self, slots: Tensor) -> Tensor:
-        return presence(slots)[..., 0]
+        is_track = torch.arange(slots.shape[-2], device=slots.device) > 0
+        return presence(slots[..., PARTS["objectness"]], slots[..., PARTS["evidence"]], self.config)[..., 0] * is_track
 
     def render(self, slots: Tensor, viewpoints: Viewpoints, height: int, width: int) -> Views:
-        eyes, passes = viewpoints.positions[..., None], viewpoints.rays(height, width).mT
-        drawn = [
-            self.decoder(slots, eyes, rays.contiguous()) for rays in passes.split(_RAYS_PER_PASS // len(slots) + 1, 2)
-        ]
-        colors, masks = (torch.cat(parts, 2).unflatten(2, (height, width)) for parts in zip(*drawn, strict=True))
-        return Views(colors.permute(0, 2, 3, 1).contiguous(), masks)
+        scene, eyes = from_slots(slots), viewpoints.positions[..., None]
+        passes = viewpoints.rays(height, width).mT.split(_RAYS_PER_PASS // len(slots) + 1, 2)
+        rendered = [self.decoder(scene, eyes, rays.contiguous()) for rays in passes]
+        colors, masks = (torch.cat(parts, 2).unflatten(2, (height, width)) for parts in zip(*rendered, strict=True))
+        return Views(colors.movedim(1, -1).contiguous(), masks)
 
-    def _view_errors(self, slots: Tensor, clips: Clips, steps: Steps) -> tuple[Tensor, Tensor]:
-        pixels, viewpoints, rng = clips.images, clips.viewpoints, clips.rng
-        scenes, views, height, width, _ = pixels.shape
-        images, observed = pixels.flatten(0, 1), len(steps.updates)
-        chosen, lit = choose_pixels(images, rng), _is_lit(images).view(scenes, views)
-        rays = viewpoints.rays(height, width, chosen).mT.contiguous()
-        colors, masks = self.decoder(slots.flatten(0, 1), viewpoints.positions[..., None], rays)
-        squared = (colors - images.flatten(1, 2).take_along_dim(chosen[..., None], 1).mT).square().mean(1)
-        # Charbonnier's error, scaled to match the paper's squared error where that is small.
-        errors = 2 * _CHARBONNIER_KNEE * ((squared + _CHARBONNIER_KNEE**2).sqrt() - _CHARBONNIER_KNEE)
-
-        masks = masks.unflatten(0, (scenes, views))
-        sparsity = (masks[:, :, 1:].mean((1, 3)) + 1e-3).sqrt().sum(1).mean()
-        # The decoder's masks teach the attention which tokens belong to which slot.
-        log_attention = torch.stack([update.log_attention for update in steps.updates], 1)
-        tokens = (chosen // width // PATCH * (width // PATCH) + chosen % width // PATCH).view(scenes, views, 1, -1)
-        explained = (squared.detach().view(scenes, views, 1, -1)[:, :observed] / _UNEXPLAINED**2 + 1).reciprocal()
-        agreement = masks[:, :observed].detach() * explained * log_attention.take_along_dim(tokens[:, :observed], 3)
-        # The fitted solids teach the tokens where their objects are, and the glimpse what to guess.
-        fitted = slots[:, :observed].detach()
-        present, solids = presence(fitted)[:, :, 1:], fitted[:, :, 1:, SOLID]
-        distances = [
-            squared_distances(solids[:, o, :, POSITION], view.values[..., POINT]) for o, view in enumerate(steps.tokens)
-        ]
-        strays = (torch.stack(distances, 1) + 0.01).sqrt() * (log_attention[:, :, 1:].detach().exp() * present)
-        guesses = torch.stack([update.guesses for update in steps.updates], 1)  # type: ignore[misc]
-        misses = functional.smooth_l1_loss(guesses, solids, reduction="none", beta=0.02) * present
-        lessons = (
-            _POINT_WEIGHT * strays.sum(2).mean(-1)
-            + _GUESS_WEIGHT * misses.sum((2, 3))
-            - _ATTENTION_WEIGHT * agreement.sum(2).mean(-1)
-        )
-        penalty = _SPARSITY_WEIGHT * sparsity + (lessons * lit[:, :observed]).mean()
-        return errors.mean(1).view(scenes, views) * lit, penalty
-
-
-def _is_lit(images: Tensor) -> Tensor:
-    return images.detach().flatten(1).amax(1) > _BLACK
+    def training_loss(self, state: GeoState, clips: Clips) -> tuple[Tensor, GeoState]:
+        """A repeated view counts here like any other."""
+        scenes, views = clips.images.shape[:2]
+        rows = torch.arange(scenes * views, device=self.device).view(scenes, views).T[: clips.observed]
+        images = clips.images[:, : clips.observed].transpose(0, 1).contiguous().movedim(-1, 2)
+        # The tokens do not depend on the state, so one call encodes all the observed views.
+        encoded = self.encoder(View(images.flatten(0, 1), clips.viewpoints.select(rows.flatten())))
+        outcomes = []
+        for order, tokens in enumerate(zip(*(field.split(scenes) for field in encoded), strict=True)):
+            view, before = View(images[order], clips.viewpoints.select(rows[order])), Scene(state.background, state.tracks)
+            (after, outcome), lit = self._track(state, Tokens(*tokens), view), is_lit(view.images, self.config)
+            outcomes.append(outcome._replace(scene=where_state(lit, outcome.scene, before)))
+            state = where_state(lit, after, state)
+        loss = clip_loss(outcomes, clips, self.decoder, self.config)
+        return loss, state._replace(last_view=torch.zeros_like(state.last_view))

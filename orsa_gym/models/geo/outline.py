@@ -1,6 +1,6 @@
-"""Fitting a solid to its outline in a view.
+"""Measure, second: a solid's outline in a view.
 
-A small network finds the object's edge along spokes from its centre. A ray through an edge should just graze the
+A small network finds the object's edge along L spokes from its centre. A ray through an edge should just graze the
 solid, and how far it passes inside or outside is nearly linear in the solid's eight numbers.
 """
 
@@ -11,109 +11,104 @@ import torch
 from torch import Tensor, nn
 
 from orsa_gym.camera import half_extent
-from orsa_gym.models.geo.belief import Belief, Measurements
-from orsa_gym.models.geo.crops import Facing, likeness
-from orsa_gym.models.geo.shapes import reach_terms, yaw
-from orsa_gym.models.geo.sight import Sight, outside, project, sample
-from orsa_gym.models.geo.slots import POSITION, SHAPE, TYPICAL_RADIUS
+from orsa_gym.models.geo.config import GeoConfig
+from orsa_gym.models.geo.crops import likeness
+from orsa_gym.models.geo.functions import cauchy, constant, ramp, rotated, squared_norm
+from orsa_gym.models.geo.projection import LineOfSight, View, project, sample
+from orsa_gym.models.geo.shapes import SYMMETRY, Shape, size_of, support_terms
+from orsa_gym.models.geo.state import POSITION_SIZE
+from orsa_gym.models.geo.visibility import Visibility
 from orsa_gym.models.layers import mlp
-from orsa_gym.models.orsa.algorithm import Tokens
 
-_SPOKES, _SAMPLES, _WINDOW = 24, 16, 4
-_SHORTEST, _LONGEST = 0.45, 1.95  # of a spoke, in the solid's own size
-# The solid is touched by planes through the ray that are tilted up to this far from the spoke.
-_TILTS, _GREATEST_TILT = 11, 0.9
-_TOUCH_SOFTNESS = 0.025 * TYPICAL_RADIUS
-# Each round discounts the edges that miss the solid by more than this.
-_TOLERANCES = (0.4 * TYPICAL_RADIUS, 0.15 * TYPICAL_RADIUS)
+_SPOKES, _SAMPLES, _TILTS = 24, 16, 11
+_WINDOW, _CHANNELS, _HIDDEN_SIZE, _OUTPUTS = 4, 4, 16, 3
+_PLACES = _SAMPLES - _WINDOW + 1  # at which a spoke may have its edge: the middles of its windows
+_INNER, _OUTER = slice(1, -2), slice(2, -1)  # the samples on either side of each place
 
 
 class Edges(NamedTuple):
-    """One on each of L spokes of n slots."""
-
     radii: Tensor  # (n, L), in the plane through the centre that faces the camera
-    weights: Tensor  # (n, L)
-    axes: Tensor  # (n, 3, 2, L): unit vectors across the ray, outwards and then along the outline
+    precision: Tensor  # (n, L), of the radii
+    normals: Tensor  # (n, 3, T, L): of T planes through each edge's ray, tilted about it; outwards, with no gradient
 
 
-class OutlineFit(nn.Module):
-    def __init__(self) -> None:
+class EdgeFinder(nn.Module):
+    def __init__(self, config: GeoConfig) -> None:
         super().__init__()
-        self.edge = mlp(4 * _WINDOW, 16, 3, start_at_zero=True)
-        angles, radii = torch.arange(_SPOKES) * math.tau / _SPOKES, torch.linspace(_SHORTEST, _LONGEST, _SAMPLES)
+        self.config, self.edge = config, mlp(_CHANNELS * _WINDOW, _HIDDEN_SIZE, _OUTPUTS, start_at_zero=True)
+        angles, radii = torch.arange(_SPOKES) * math.tau / _SPOKES, torch.linspace(*config.spoke_range, _SAMPLES)
         spokes = torch.stack([angles.cos(), angles.sin()])
         points = (radii[:, None] * spokes[:, None]).flatten(1)
-        tilts = torch.linspace(-_GREATEST_TILT, _GREATEST_TILT, _TILTS)
-        self.spokes = nn.Buffer(spokes, persistent=False)
-        self.offsets = nn.Buffer(torch.cat([points, torch.ones_like(points[:1])]), persistent=False)
-        self.middles = nn.Buffer(radii.unfold(0, _WINDOW, 1).mean(1, keepdim=True), persistent=False)
-        self.tilts = nn.Buffer(torch.stack([tilts.cos(), tilts.sin()], 1), persistent=False)
+        tilts = torch.linspace(-config.greatest_tilt, config.greatest_tilt, _TILTS)
+        self.spokes, self.offsets = constant(spokes), constant(torch.cat([points, torch.ones_like(points[:1])]))
+        self.places = constant(radii.unfold(0, _WINDOW, 1).mean(1, keepdim=True))
+        self.tilts = constant(torch.stack([tilts.cos(), tilts.sin()], 1))
 
-    def forward(self, belief: Belief, trust: Tensor, sight: Sight, views: Tokens) -> Belief:
-        """`trust` (n, 1) scales the weights of all of a slot's edges."""
-        about, eyes = belief.mean.detach(), views.viewpoints.positions
-        edges = self._find_edges(about, sight, views)
-        weights = (edges.weights * trust)[:, None]
+    def forward(self, solids: Tensor, visibility: Visibility, view: View) -> Edges:
+        """About n solids (n, 8), each in its own view."""
+        config = self.config
         with torch.no_grad():
-            for tolerance in _TOLERANCES[:-1]:
-                slopes, misses = self._compare(about, eyes, edges)
-                about = belief.corrected(Measurements(slopes, misses, weights * _inlier(misses, tolerance)), about).mean
-            slopes, misses = self._compare(about, eyes, edges)
-        surprises = misses + (edges.radii - edges.radii.detach())[:, None]
-        return belief.corrected(Measurements(slopes, surprises, weights * _inlier(misses, _TOLERANCES[-1])), about)
+            centres = solids[:, :POSITION_SIZE] - view.viewpoints.positions
+            line = LineOfSight.along(centres, config)
+            size = size_of(solids[:, POSITION_SIZE:]).clamp(min=config.least_size)
+            plane = torch.stack([size * line.right, size * line.up, centres], 2)
+            windows, log_prior, clear = self._samples(view.viewpoints.rotations.mT @ plane, visibility, view)
 
-    def _find_edges(self, solids: Tensor, sight: Sight, views: Tokens) -> Edges:
-        with torch.no_grad():
-            towards = solids[:, POSITION] - views.viewpoints.positions
-            facing, size = Facing.along(towards), solids[:, 3:5].mean(1, keepdim=True).clamp_(min=0.05)
-            plane = torch.stack([size * facing.right, size * facing.up, towards], 1) @ views.viewpoints.rotations
-            grid, extent = project((plane.permute(2, 0, 1) @ self.offsets).view(3, -1, _SAMPLES, _SPOKES), views)
-            seen, beyond = sample(views.pixels.permute(0, 3, 1, 2), grid), outside(extent + 0.01)
-            alike, brighter = likeness(seen, sight.colors)
-            hidden = sample(sight.hidden[:, None], grid[:, 1:-2])[:, 0]
-            unlike = torch.linalg.cross(seen, sight.colors[..., None, None], dim=1).square_().sum(1, True).sqrt_()
-            unlike.mul_(5 / sight.colors.norm(dim=1).add_(0.02).view(-1, 1, 1, 1))
-            channels = torch.cat([alike, unlike, brighter.clamp_(max=2), beyond[:, None]], 1)
-            windows = channels.unfold(2, _WINDOW, 1).permute(1, 4, 0, 2, 3).flatten(0, 1).flatten(1).T
-            drops = (alike[:, 0, 1:-2] - alike[:, 0, 2:-1]).clamp_(min=0).add_(2e-3).log_()
-            clear = (1 - beyond[:, 2:-1]).mul_(1 - beyond[:, 1:-2]).mul_((1 - 2 * hidden).clamp_(min=0))
-        score, sureness, shift = self.edge(windows).T.reshape(3, *drops.shape)
-        shares = drops.add(score, alpha=3).softmax(1)
-        places = self.middles.add(shift, alpha=0.1)
-        middle = (shares * places).sum(1)
-        spread = (shares * (places - middle[:, None]).square()).sum(1)
-        sure = (shares * clear * (3 * sureness).sigmoid()).sum(1).square() / (1 + (50 * spread).square())
+        logits, sureness, shift = self.edge(windows).mT.unflatten(2, (_PLACES, _SPOKES)).unbind(1)
+        shares = (log_prior + config.edge_logit_gain * logits).softmax(1)
+        places = self.places + config.edge_shift_gain * shift
+        mean = (shares * places).sum(1)
+        scatter = (shares * (places - mean[:, None]).square()).sum(1)
+        found = (shares * clear * (config.edge_logit_gain * sureness).sigmoid()).sum(1)
 
-        radii, pixel = size * middle, 2 * half_extent(views.viewpoints.camera, *views.pixels.shape[1:3])[1]
-        noise = (0.3 * pixel / views.pixels.shape[1] * facing.distance).square() + (0.03 * size).square()
-        with torch.no_grad():
-            out = torch.stack([facing.right, facing.up], 2) @ self.spokes
-            along = torch.stack([facing.up, -facing.right], 2) @ self.spokes
-            lean = (radii / facing.distance)[:, None]
-            across = out.addcmul_(lean, facing.forward[..., None], value=-1).mul_(lean.square().add_(1).rsqrt_())
-        return Edges(radii, sure / noise, torch.stack([across, along], 2))
+        pixel = 2 * half_extent(view.viewpoints.camera, *view.size)[1] / view.size[0] * line.distance
+        variance = (config.edge_pixel_std * pixel).square() + (config.edge_size_std * size).square()
+        precision = found.square() * cauchy(scatter.square(), config.edge_scatter_tolerance) / variance
+        return Edges(size * mean, precision, self._normals((size * mean).detach(), line))
 
-    def _compare(self, solids: Tensor, eyes: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-        """Slopes (n, 8, L), and how far (n, 1, L) each ray passes outside its solid."""
-        shapes = solids[:, SHAPE]
-        angle = yaw(shapes)[..., None]
-        (x, y, z), cos, sin = edges.axes.unbind(1), angle.cos(), angle.sin()
-        offset = (edges.axes * (solids[:, POSITION] - eyes)[..., None, None]).sum(1)
-        parts = torch.stack([x, y, z, (cos * x).addcmul_(sin, y), (cos * y).addcmul_(sin, x, value=-1), offset])
-        count = len(solids)
-        x, y, z, u, v, depth = (self.tilts @ parts.transpose(1, 2).flatten(2)).view(6, _TILTS, count, _SPOKES)
-        terms = reach_terms(u, v, z)
-        for term, length in zip(
-            terms, (*shapes[:, :3].split(1, 1), shapes[:, 3:].norm(dim=1, keepdim=True)), strict=True
-        ):
-            depth.addcmul_(term, length)
-        lever = (8 * u).clamp_(-1, 1).mul_(v).addcmul_((8 * v).clamp_(-1, 1), u, value=-1)
-        touching = (depth * (-1 / _TOUCH_SOFTNESS)).softmax(0)
-        *linear, square, lever, depth = torch.stack([x, y, z, *terms, lever, depth]).mul_(touching).sum(1)
-        cos, sin, lever = (4 * angle[:, 0]).cos(), (4 * angle[:, 0]).sin(), lever / 4
-        slopes = torch.stack([*linear, square * cos - lever * sin, square * sin + lever * cos], 1)
-        return slopes, (_TOUCH_SOFTNESS / 2 - depth)[:, None]
+    def _samples(self, plane: Tensor, visibility: Visibility, view: View) -> tuple[Tensor, Tensor, Tensor]:
+        """The network's input (n, P L, 16), each place's log prior (n, P, L), and whether it is in plain view."""
+        config, color = self.config, visibility.color[..., None, None]
+        grid, extent = project((plane @ self.offsets).unflatten(2, (_SAMPLES, _SPOKES)), view, config)
+        seen, outside = sample(view.images, grid), ramp(extent + config.spoke_border_margin, config.border_ramp)
+        alike, brighter = likeness(seen, visibility.color, config)
+        off_color = squared_norm(torch.linalg.cross(seen, color, dim=1), 1).sqrt()
+        off_color = off_color * (config.edge_color_gain / (squared_norm(color, 1).sqrt() + config.dark_level))
+        channels = torch.cat([alike, off_color, brighter.clamp(max=config.edge_brightness_limit), outside], 1)
+        windows = torch.stack([channels[:, :, first : first + _PLACES] for first in range(_WINDOW)], 2)
+
+        alike, inside = alike[:, 0], 1 - outside[:, 0]
+        log_prior = ((alike[:, _INNER] - alike[:, _OUTER]).relu() + config.edge_least_drop).log()
+        hidden = sample(visibility.hidden[:, None], grid[:, _INNER])[:, 0]
+        clear = inside[:, _INNER] * inside[:, _OUTER] * ramp(hidden, config.edge_hidden_ramp)
+        return windows.flatten(1, 2).flatten(2).mT, log_prior, clear
+
+    def _normals(self, radii: Tensor, line: LineOfSight) -> Tensor:
+        outwards = torch.stack([line.right, line.up], 2) @ self.spokes
+        sideways = torch.stack([line.up, -line.right], 2) @ self.spokes
+        lean = (radii / line.distance)[:, None]  # the tangent of the ray's angle from the line of sight
+        across = (outwards - lean * line.forward[..., None]) / (lean.square() + 1).sqrt()
+        return self.tilts @ torch.stack([across, sideways], 2)
 
 
-def _inlier(misses: Tensor, tolerance: float) -> Tensor:
-    return 1 / (misses / tolerance).square_().add_(1)
+def overlap(solids: Tensor, eyes: Tensor, normals: Tensor, config: GeoConfig) -> tuple[Tensor, Tensor]:
+    """Eq. 9: how far solids (n, 8) reach past each edge's ray, (n, L), and the Jacobian (n, L, 8) of that.
+
+    A ray passes outside a convex solid if some plane through it does, so the plane that overlaps least decides.
+    """
+    centres, shape = solids[:, :POSITION_SIZE] - eyes, Shape.of(solids[:, POSITION_SIZE:])
+    x, y, z = normals.unbind(1)
+    own_x, own_y = rotated(x, y, -shape.yaw[..., None])
+    # For a given yaw, the overlap with a plane is linear in these seven numbers.
+    numbers = torch.cat([centres, shape.girth, shape.half_height, shape.roundness, shape.squareness], 1)
+    terms = torch.stack([x, y, z, *support_terms(own_x, own_y, z)], 1)
+    overlaps = (numbers[:, None] @ terms.flatten(2)).view_as(x)
+    softness = config.touch_softness * config.typical_radius
+    touching = (-overlaps / softness).softmax(1)
+
+    *by_others, by_squareness = (touching[:, None] * terms).sum(2).unbind(1)
+    sign_x, sign_y = ((config.face_sharpness * along).clamp(-1, 1) for along in (own_x, own_y))
+    by_turning = (touching * (sign_x * own_y - sign_y * own_x)).sum(1) / SYMMETRY  # across the squareness vector
+    jacobian = torch.stack([*by_others, *rotated(by_squareness, by_turning, SYMMETRY * shape.yaw)], 1).mT
+    # A soft minimum lies above the true one, by about half its softness.
+    return (touching * overlaps).sum(1) - softness / 2, jacobian

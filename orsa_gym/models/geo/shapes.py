@@ -1,27 +1,59 @@
-"""The family of convex solids that slots describe, which runs from balls through cylinders to upright boxes.
+"""The family of convex solids that tracks describe, which runs from balls through cylinders to upright boxes.
 
 A shape is five lengths: girth, half height, roundness, and a vector whose length is the squareness and whose angle is
 four times the yaw. With a half size of 1, a ball is (1, 1, 1, 0, 0), a cylinder (1, 1, 0, 0, 0), and a cube along the
-axes (4 / pi, 1, 0, 1, 0). How far a solid reaches in any direction is linear in the first three and the squareness.
+axes (4 / pi, 1, 0, 1, 0). A solid's support function, which is how far it reaches in a direction, is linear in the
+first three and the squareness.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from orsa_gym.models.geo.slots import TYPICAL_RADIUS
+from orsa_gym.models.geo.functions import squared_norm
 
-TYPICAL_SHAPE = (1.05 * TYPICAL_RADIUS, TYPICAL_RADIUS, 0.3 * TYPICAL_RADIUS, 0.0, 0.0)
+SYMMETRY = 4  # a square looks the same after a quarter turn
 
-
-def reach_terms(x: Tensor, y: Tensor, z: Tensor) -> list[Tensor]:
-    """What girth, half height, roundness and squareness each add along unit directions in the solid's own axes."""
-    level, rise = (x * x).addcmul_(y, y).sqrt_(), z.abs()
-    return [level, rise, 1 - level - rise, x.abs().add_(y.abs()).sub_(level, alpha=4 / math.pi)]
+_SQUARE_GIRTH = 4 / math.pi  # the mean of |cos| + |sin|
 
 
-def yaw(shapes: Tensor) -> Tensor:
-    """(..., 1) of shapes (..., 5), with no gradient."""
-    shapes = shapes.detach()
-    return torch.atan2(shapes[..., 4:], shapes[..., 3:4]) / 4
+class Shape(NamedTuple):
+    """Each is (..., 1)."""
+
+    girth: Tensor
+    half_height: Tensor
+    roundness: Tensor
+    square_cos: Tensor
+    square_sin: Tensor
+
+    @classmethod
+    def of(cls, shapes: Tensor) -> "Shape":
+        return cls(*shapes.split(1, -1))
+
+    @property
+    def squareness(self) -> Tensor:
+        return squared_norm(torch.cat([self.square_cos, self.square_sin], -1)).sqrt()
+
+    @property
+    def yaw(self) -> Tensor:
+        """With no gradient, since a round solid has none."""
+        return torch.atan2(self.square_sin.detach(), self.square_cos.detach()) / SYMMETRY
+
+
+def size_of(shapes: Tensor) -> Tensor:
+    """(..., 1), the mean of girth and half height."""
+    return shapes[..., :2].mean(-1, keepdim=True)
+
+
+def form_of(shapes: Tensor) -> Tensor:
+    """(..., 2), roundness and squareness."""
+    shape = Shape.of(shapes)
+    return torch.cat([shape.roundness, shape.squareness], -1)
+
+
+def support_terms(x: Tensor, y: Tensor, z: Tensor) -> list[Tensor]:
+    """Eq. 8: what girth, half height, roundness and squareness each add along unit directions in the solid's axes."""
+    level, rise = (x * x + y * y).sqrt(), z.abs()
+    return [level, rise, 1 - level - rise, x.abs() + y.abs() - _SQUARE_GIRTH * level]

@@ -1,4 +1,4 @@
-"""Drawing the solids of shapes.py with soft outlines: each is the overlap of 33 slabs that turn with it."""
+"""Rendering the solids of shapes.py with soft outlines: each is the intersection of 33 slabs that turn with it."""
 
 import math
 from typing import NamedTuple
@@ -7,123 +7,138 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.geo.belief import covariance
-from orsa_gym.models.geo.shapes import reach_terms, yaw
-from orsa_gym.models.geo.slots import POSITION, SHAPE, SOFTNESS, TYPICAL_RADIUS
+from orsa_gym.models.geo.config import GeoConfig
+from orsa_gym.models.geo.functions import constant, rotated, squared_norm
+from orsa_gym.models.geo.kalman import matvec
+from orsa_gym.models.geo.shapes import SYMMETRY, Shape, support_terms
+from orsa_gym.models.geo.state import POSITION_SIZE, Tracks
 
 # Elevation, number of slabs, and the arc they cover. A level slab has two faces, so half a turn is enough.
 _RINGS = ((0.0, 12, math.pi), (0.52, 12, math.tau), (1.05, 8, math.tau), (math.pi / 2, 1, 0.0))
-_BULGE = 0.022  # by which flat faces around a ball would make it look larger
-_REACH = 2.6 * TYPICAL_RADIUS  # rays that pass further from a centre are never tested
-_LEAST_SOFTNESS, _CORNER_RADIUS = 0.03 * TYPICAL_RADIUS, 0.025 * TYPICAL_RADIUS
-_SLIGHT_SQUARENESS = 0.3 * TYPICAL_RADIUS
-_FAINTEST = 1e-3
+_SQUARE_HARMONIC = -8 / (15 * math.pi)  # the coefficient of cos(4 a) in the Fourier series of |cos a| + |sin a|
+_LEAST_SLOPE, _LEAST_SQUARE = 1e-3, 1e-4  # guard divisions by zero
 
 
 class Crossings(NamedTuple):
     """The n pairs of a solid and a ray that passes near it."""
 
-    index: tuple[Tensor, Tensor, Tensor]  # type: ignore[assignment]  # view, object and ray
-    owner: Tensor  # (n,), into the flattened views and objects
+    view: Tensor  # (n,), indices
+    solid: Tensor
+    ray: Tensor
     opacity: Tensor  # (n,)
     entry: Tensor  # (n, 3), from the solid's centre and in its own axes
 
+    def of_solids(self, values: Tensor) -> Tensor:
+        """Rows (n, C) of values (B, M, C)."""
+        return _rows(values, self.view, self.solid)
+
 
 class Posed(NamedTuple):
-    """M solids of each of N views."""
+    """M solids of each of B views."""
 
-    centres: Tensor  # (N, M, 3)
-    axes: Tensor  # (N, M, 3, 3), from the scene's to its own
-    half_widths: Tensor  # (N, M, slabs)
-    corner_radii: Tensor  # (N, M, 1)
+    centres: Tensor  # (B, M, 3)
+    yaws: Tensor  # (B, M, 1)
+    half_widths: Tensor  # (B, M, slabs)
+    corner_radii: Tensor  # (B, M, 1)
 
 
 class Solids(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, config: GeoConfig) -> None:
         super().__init__()
-        self.log_blur = nn.Parameter(torch.zeros(()))
+        self.config, self.log_blur = config, nn.Parameter(torch.zeros(()))
         angles = [(elevation, arc * i / count) for elevation, count, arc in _RINGS for i in range(count)]
         elevation, azimuth = torch.tensor(angles).T
         level, rise = elevation.cos(), elevation.sin()
         normals = torch.stack([level * azimuth.cos(), level * azimuth.sin(), rise])
-        girth, height, roundness, squareness = reach_terms(*normals)
-        twist = -8 / (15 * math.pi) * level * (4 * azimuth).sin()
-        self.normals = nn.Buffer(normals.T.contiguous(), persistent=False)
-        self.widths = nn.Buffer(torch.stack([girth, height, roundness - _BULGE, squareness, twist]), persistent=False)
+        girth, height, roundness, squareness = support_terms(*normals)
+        twist = _SQUARE_HARMONIC * level * (SYMMETRY * azimuth).sin()
+        self.normals = constant(normals.T.contiguous())
+        self.widths = constant(torch.stack([girth, height, roundness - config.slab_bulge, squareness, twist]))
 
-    def pose(self, objects: Tensor) -> Posed:
-        shapes = objects[..., SHAPE]
-        angle, (plain, first, second) = yaw(shapes), shapes.split([3, 1, 1], -1)
-        cos, sin = (4 * angle).cos(), (4 * angle).sin()
-        squareness, twist = first * cos + second * sin, second * cos - first * sin  # `twist` is 0, with a gradient
-        # A square solid follows its vector by turning. A round one has no yaw, and changes its widths instead.
-        scale = 1 / (squareness.detach().square() + _SLIGHT_SQUARENESS**2)
-        angle = angle.addcmul(twist, squareness.detach() * scale, value=0.25)
-        widths = torch.cat([plain, squareness, twist * scale * _SLIGHT_SQUARENESS**2], -1) @ self.widths
-        cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
-        axes = torch.cat([cos, sin, zero, -sin, cos, zero, zero, zero, zero + 1], -1).unflatten(-1, (3, 3))
-        corners = _CORNER_RADIUS + 0.12 * plain[..., 2:].detach().clamp(min=0)
-        return Posed(objects[..., POSITION], axes, widths.clamp(min=0.02), corners)
+    def pose(self, tracks: Tracks) -> Posed:
+        config, shape = self.config, Shape.of(tracks.shape)
+        # `twist` is 0, with a gradient. A square solid follows it by turning, and a round one by changing its widths.
+        squareness, twist = rotated(shape.square_cos, shape.square_sin, -SYMMETRY * shape.yaw)
+        slight = (config.slight_squareness * config.typical_radius) ** 2
+        twist = twist / (squareness.detach().square() + slight)
+        lengths = torch.cat([shape.girth, shape.half_height, shape.roundness, squareness, twist * slight], -1)
+        return Posed(
+            tracks.position,
+            shape.yaw + twist * squareness.detach() / SYMMETRY,
+            (lengths @ self.widths).clamp(min=config.least_half_width),
+            config.corner_radius * config.typical_radius + config.corner_roundness_gain * shape.roundness.detach().relu(),
+        )
 
-    def softness(self, objects: Tensor, starts: Tensor) -> Tensor:
-        """(N, M, 1), from starts (N, 3, 1): an outline is blurred by the doubt about where it lies from there."""
+    def softness(self, tracks: Tracks, starts: Tensor) -> Tensor:
+        """(B, M, 1), from starts (B, 3, 1): an outline is blurred by the variance of where it lies from there."""
+        config = self.config
         with torch.no_grad():
-            x, y, z = functional.normalize(objects[..., POSITION] - starts.mT, dim=-1).unbind(-1)
-            level, zero = (1 - z * z).clamp_(min=1e-4).sqrt_(), torch.zeros_like(z)
+            x, y, z = functional.normalize(tracks.position - starts.mT, dim=-1).unbind(-1)
+            level, zero = (1 - z * z).clamp(min=_LEAST_SQUARE).sqrt(), torch.zeros_like(z)
             x, y, rise = x / level, y / level, z.abs()
-            sideways = [y, -x, zero, zero + 1, zero, zero]
-            upwards = [-z * x, -z * y, level, rise, level, 1 - rise - level]
-            slopes = torch.stack([*sideways, *upwards], -1).unflatten(-1, (2, 6))
-            spread = covariance(objects)[..., :6, :6]
-            moments = spread * (slopes.mT @ slopes)
-            # Opposite sides are averaged, which cancels the terms that mix position and shape.
-            variance = moments[..., :3, :3].sum((-1, -2)) + moments[..., 3:, 3:].sum((-1, -2))
-        blur = (0.5 * variance[..., None]).clamp(min=0).sqrt() * (3 * self.log_blur - 0.7).exp()
-        return (_LEAST_SOFTNESS + blur).clamp(max=TYPICAL_RADIUS / 2) * objects[..., SOFTNESS].exp()
+            # Jacobians of the side and of the top. Opposite sides are averaged, which parts position from shape.
+            by_position = [[y, -x, zero], [-z * x, -z * y, level]]
+            by_shape = [[zero + 1, zero, zero], [rise, level, 1 - rise - level]]
+            rows = [row + POSITION_SIZE * [zero] for row in by_position]
+            rows += [POSITION_SIZE * [zero] + row for row in by_shape]
+            jacobian = torch.stack([torch.stack(row, -1) for row in rows], -2)
+            covariance = tracks.covariance[..., : jacobian.shape[-1], : jacobian.shape[-1]]
+            variance = (jacobian @ covariance * jacobian).sum((-1, -2))[..., None] / len(by_position)
+        blur = variance.relu().sqrt() * (config.learned_scalar_gain * self.log_blur + config.log_blur_offset).exp()
+        least, greatest = (radii * config.typical_radius for radii in config.softness_range)
+        return (least + blur).clamp(max=greatest) * tracks.softness.exp()
 
     def cross(self, solids: Posed, softness: Tensor, presence: Tensor, starts: Tensor, rays: Tensor) -> Crossings:
-        """Meet solids of some softness and presence (N, M, 1) with unit rays (N, 3, R) from starts (N, 3, 1)."""
-        to_centres = solids.centres - starts.mT
-        with torch.no_grad():
-            reach = (1.05 * solids.half_widths.amax(-1, keepdim=True) + 5 * softness).clamp(max=_REACH)
-            least = (to_centres.square().sum(-1, keepdim=True) - reach.square()).clamp(min=0).sqrt()
-            view, solid, ray = (to_centres @ rays > least.masked_fill(presence < _FAINTEST, 1e9)).nonzero(as_tuple=True)
-            owner, path = view * to_centres.shape[1] + solid, view * rays.shape[2] + ray
-
-        own = (solids.axes * to_centres[..., None, :]).sum(-1)
-        traits = torch.cat([own, solids.axes[..., 0, :2], softness, presence], -1)
-        to_centre, cos, sin, softness, presence = gather(traits, owner).split([3, 1, 1, 1, 1], 1)
-        x, y, z = gather(rays.mT, path).split(1, 1)
-        direction = torch.cat([(cos * x).addcmul(sin, y), (cos * y).addcmul(sin, x, value=-1), z], 1)
+        """Meet solids of some softness and presence (B, M, 1) with unit rays (B, 3, R) from starts (B, 3, 1)."""
+        to_centres, furthest = solids.centres - starts.mT, self.config.cull_radius * self.config.typical_radius
+        view, solid, ray = self._near(to_centres, solids.half_widths, softness, presence, rays).nonzero(as_tuple=True)
+        of_solids = torch.cat([in_own_axes(to_centres, solids.yaws), solids.yaws, softness, presence], -1)
+        to_centre, yaw, softness, presence = _rows(of_solids, view, solid).split([POSITION_SIZE, 1, 1, 1], 1)
+        direction = in_own_axes(_rows(rays.mT, view, ray), yaw)
 
         # Only the slab entered last and the slab left first matter, so only those two are differentiated.
         with torch.no_grad():
-            middles = to_centre @ self.normals.T
             slowness = _slowness(direction @ self.normals.T)
-            faces = _deciding_faces(middles.mul_(slowness), gather(solids.half_widths, owner), slowness.abs_())
-            normals, closest = self.normals[faces], (to_centre * direction).sum(1)
-        slowness = _slowness((normals @ direction[..., None])[..., 0])
-        middles, pace = (normals @ to_centre[..., None])[..., 0] * slowness, slowness.abs()
-        halves = solids.half_widths.flatten().index_select(0, (owner[:, None] * len(self.normals) + faces).flatten())
-        (first, second), (near, far) = middles.unbind(1), (halves.view_as(pace) * pace).unbind(1)
-        enter, leave = first - near, second + far
+            middles, half_widths = to_centre @ self.normals.T * slowness, _rows(solids.half_widths, view, solid)
+            faces, closest = _deciding_faces(middles, half_widths, slowness.abs()), (to_centre * direction).sum(1)
+        normals, owners = self.normals[faces], (view * to_centres.shape[1] + solid)[:, None]
+        half_widths = solids.half_widths.flatten().index_select(0, (owners * len(self.normals) + faces).flatten())
+        slowness = _slowness(matvec(normals, direction))
+        middles, halves = matvec(normals, to_centre) * slowness, half_widths.view_as(slowness) * slowness.abs()
+        enter, leave = middles[:, 0] - halves[:, 0], middles[:, 1] + halves[:, 1]
         # How far those two faces could move inwards before the ray missed: its depth within the outline.
-        depth = (leave - enter) / pace.sum(1)
-        opacity = torch.sigmoid(depth / softness[:, 0]) * presence[:, 0]
-        entry = enter.clamp(closest - _REACH, closest + _REACH)[:, None] * direction - to_centre
-        return Crossings((view, solid, ray), owner, opacity, entry)
+        depth = (leave - enter) / slowness.abs().sum(1)
+        opacity = (depth / softness[:, 0]).sigmoid() * presence[:, 0]
+        entry = enter.clamp(closest - furthest, closest + furthest)[:, None] * direction - to_centre
+        return Crossings(view, solid, ray, opacity, entry)
 
     def surface_normals(self, solids: Posed, crossings: Crossings) -> Tensor:
         """Unit normals (n, 3) in the solids' own axes where the rays enter, rounded over the edges."""
         sharpness = 1 / solids.corner_radii
-        heights = (crossings.entry * gather(sharpness, crossings.owner)) @ self.normals.T
+        heights = (crossings.entry * crossings.of_solids(sharpness)) @ self.normals.T
         sides = heights.detach().sign()
-        weights = (heights * sides - gather(solids.half_widths * sharpness, crossings.owner)).softmax(1)
+        weights = (heights * sides - crossings.of_solids(solids.half_widths * sharpness)).softmax(1)
         return functional.normalize((weights * sides) @ self.normals, dim=1)
+
+    @torch.no_grad()
+    def _near(self, to_centres: Tensor, half_widths: Tensor, softness: Tensor, presence: Tensor, rays: Tensor) -> Tensor:
+        """A mask (B, M, R) of the rays that meet each solid's bounding sphere."""
+        config, (widths, softnesses) = self.config, self.config.cull_margins
+        radii = widths * half_widths.amax(-1, keepdim=True) + softnesses * softness
+        radii = radii.clamp(max=config.cull_radius * config.typical_radius)
+        tangents = (squared_norm(to_centres) - radii.square()).relu().sqrt()
+        return to_centres @ rays > torch.where(presence < config.cull_presence, torch.inf, tangents)
+
+
+def in_own_axes(vectors: Tensor, yaws: Tensor) -> Tensor:
+    """The scene's vectors (..., 3), in the axes of solids with these yaws (..., 1)."""
+    x, y, z = vectors.split(1, -1)
+    return torch.cat([*rotated(x, y, -yaws), z], -1)
 
 
 def _slowness(slopes: Tensor) -> Tensor:
-    return 1 / (slopes + torch.copysign(slopes.new_tensor(1e-3), slopes.detach()))
+    """The length of ray for each length along a slab's normal."""
+    return 1 / (slopes + torch.where(slopes < 0, -_LEAST_SLOPE, _LEAST_SLOPE))
 
 
 def _deciding_faces(middles: Tensor, half_widths: Tensor, slowness: Tensor) -> Tensor:
@@ -134,11 +149,11 @@ def _deciding_faces(middles: Tensor, half_widths: Tensor, slowness: Tensor) -> T
     """
     halves = half_widths * slowness
     (enter, first), (leave, second) = (middles - halves).max(1, keepdim=True), (middles + halves).min(1, keepdim=True)
-    miss = functional.relu(enter - leave) / (slowness.gather(1, first) + slowness.gather(1, second))
-    halves.addcmul_(miss, slowness)
+    miss = (enter - leave).relu() / (slowness.gather(1, first) + slowness.gather(1, second))
+    halves = halves + miss * slowness
     return torch.stack([(middles - halves).max(1).indices, (middles + halves).min(1).indices], 1)
 
 
-def gather(values: Tensor, flat_index: Tensor) -> Tensor:
-    """Rows (n, C) of values (A, B, C). Its backward pass is much faster than that of indexing twice."""
-    return values.flatten(0, 1).index_select(0, flat_index)
+def _rows(values: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """`values[first, second]`, with a much faster backward pass."""
+    return values.flatten(0, 1).index_select(0, first * values.shape[1] + second)

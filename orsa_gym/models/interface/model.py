@@ -27,8 +27,8 @@ from orsa_gym.models.interface.tensors import (
     Frames,
     Memory,
     Views,
-    map_state,
     tensors_of,
+    where_state,
 )
 from orsa_gym.models.weights import check_replaceable, write_weights
 from orsa_gym.spec import SlotSpec
@@ -303,11 +303,7 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
         forget = self._inputs.tensor(reset).bool()
         if forget.shape != (scenes,):
             raise OrsaError(f"reset must be a mask of shape ({scenes},), not {tuple(forget.shape)}.")
-
-        def cleared(new: Tensor, old: Tensor) -> Tensor:
-            return torch.where(forget.view(-1, *(old.ndim - 1) * [1]), new, old)
-
-        return Memory(memory.slots, map_state(cleared, self.initial_state(scenes, memory.slots.shape[1]), memory.state))
+        return Memory(memory.slots, where_state(forget, self.initial_state(scenes, memory.slots.shape[1]), memory.state))
 
 
 def _layout(state: Any) -> tuple[Any, ...]:

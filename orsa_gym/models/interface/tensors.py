@@ -78,6 +78,11 @@ def map_state(function: Callable[..., Tensor], *states: Any) -> Any:
     return type(states[0])(*(map_state(function, *parts) for parts in zip(*states, strict=True)))
 
 
+def where_state(mask: Tensor, chosen: Any, other: Any) -> Any:
+    """A state that is `chosen` where a mask over its leading axes holds, and `other` elsewhere."""
+    return map_state(lambda a, b: torch.where(mask[(..., *(a.ndim - mask.ndim) * [None])], a, b), chosen, other)
+
+
 class Frames(NamedTuple):
     """One view of each of B scenes, checked, at the model's size and on its device.
 

@@ -40,10 +40,10 @@ class Cropper(nn.Module):
 
         seen, outside = sample(view.images, grid), ramp(extent, config.border_ramp)
         (alike, brighter), inside = likeness(seen, colors, config), 1 - outside
-        likeness_gain, shading_gain = config.crop_gains
+        alike, (likeness_gain, shading_gain) = alike * inside, config.crop_gains
         channels = [
             centred(seen[:, :, 0], config) * inside[:, :, 0],
-            (likeness_gain * alike * inside - outside)[:, 0],
+            (likeness_gain * alike - outside)[:, 0],
             (shading_gain * alike * brighter)[:, 0],
         ]
         return torch.cat(channels, 1).unflatten(2, (CROP_SIDE, CROP_SIDE))

@@ -24,6 +24,7 @@ nav:
       - Model: docs/models.md
   - Models and figures:
       - Papers: docs/papers.md
+      - The default model is a tracker: docs/tracker.md
       - The paper's network on a CPU: docs/small.md
       - orsa-t-geo-room-v1: assets/models/orsa-t-geo-room-v1/README.md
       - orsa-t-small-room-v1: assets/models/orsa-t-small-room-v1/README.md

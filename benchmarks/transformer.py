@@ -11,14 +11,14 @@ from torch import Tensor
 
 import orsa_gym
 from orsa_gym.models.geo.model import GeoOrsa
-from orsa_gym.models.geo.slots import ALBEDO, CODE, OBJECTNESS, POSITION, SHAPE, SOFTNESS
+from orsa_gym.models.geo.readout import PARTS
 
 CUTS = {
-    "position": POSITION,
-    "shape": SHAPE,
-    "colour": ALBEDO,
-    "softness and objectness": slice(SOFTNESS.start, OBJECTNESS.stop),
-    "code": slice(CODE.start, None),
+    "position": PARTS["position"],
+    "shape": PARTS["shape"],
+    "colour": PARTS["color"],
+    "softness and objectness": slice(PARTS["softness"].start, PARTS["objectness"].stop),
+    "code": slice(PARTS["code"].start, None),
     "anything": slice(None),
 }
 
@@ -28,8 +28,8 @@ def _without(part: slice, _module: Any, _inputs: Any, change: Tensor) -> None:
 
 
 def _no_history(_module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    history, filled, update = inputs
-    return history, torch.zeros_like(filled), update
+    history, filled, *rest = inputs
+    return history, torch.zeros_like(filled), *rest
 
 
 def main(data: Path, model: str | None = None) -> None:

@@ -12,7 +12,6 @@ from torch.utils._pytree import tree_leaves
 
 import orsa_gym
 from orsa_gym.models import devices
-from orsa_gym.models.geo import glimpse
 from tests.support import PARTIAL, observe_all, stacked
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -32,8 +31,8 @@ def test_observe_never_waits_for_a_value_from_the_device(model, scenes):
 
 
 def test_looking_at_every_slot_as_a_gpu_does_gives_the_same_slots(model, scenes, monkeypatch):
-    expected, choose = observe_all(model, *scenes), glimpse._worth_a_look
-    monkeypatch.setattr(glimpse, "_worth_a_look", lambda visibility: choose(torch.ones_like(visibility)))
+    expected = observe_all(model, *scenes)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
     torch.testing.assert_close(observe_all(model, *scenes).slots, expected.slots, atol=1e-4, rtol=0)
 
 

@@ -9,7 +9,6 @@ from benchmarks.memory import move_and_show
 from benchmarks.robustness import CHANGES, score
 from benchmarks.scenes import Setting, Watched
 from orsa_gym.metrics.tracking import NEAR
-from orsa_gym.models.geo.slots import ALBEDO, OBJECTNESS
 from orsa_gym.room.rearranging import remove
 
 
@@ -47,11 +46,10 @@ def test_a_slot_cannot_escape_doubt_by_turning_grey_within_the_view(watched):
     for room in watched.rooms:
         room.rearrange(remove(room.scene, 0))
     watched.observe([room.random_view() for room in watched.rooms])
-    (objects, *rest), judged = calls[0]
-    grey = objects.clone()
-    grey[..., ALBEDO] = 0.5
-    assert (judged - objects)[..., OBJECTNESS].min() < -0.5
-    assert watched.model.absence(grey, *rest)[..., OBJECTNESS].equal(judged[..., OBJECTNESS])
+    (tracks, *rest), judged = calls[0]
+    grey = tracks._replace(color=0 * tracks.color + 0.5)
+    assert (judged.objectness - tracks.objectness).min() < -0.5
+    assert watched.model.absence(grey, *rest).objectness.equal(judged.objectness)
 
 
 def test_a_slot_is_freed_when_its_object_is_seen_to_be_gone(watched):

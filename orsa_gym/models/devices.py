@@ -38,8 +38,13 @@ def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
 
 
 def is_eager_on_cpu(values: torch.Tensor) -> bool:
-    """Whether the host may read these values for nothing, and let them decide shapes."""
-    return values.is_cpu
+    """Whether the host may read these values for nothing, and let them decide shapes. A traced graph has none."""
+    return values.is_cpu and not torch.compiler.is_compiling()
+
+
+def is_known_empty(mask: torch.Tensor) -> bool:
+    """Whether work on the masked rows can be skipped. It is False wherever finding out would cost a wait."""
+    return is_eager_on_cpu(mask) and not mask.any()
 
 
 def has_float64(device: torch.device) -> bool:

@@ -78,4 +78,4 @@ def start_grey(layer: nn.Conv2d) -> nn.Conv2d:
 
 def straight_through(value: Tensor, source: Tensor) -> Tensor:
     """Exactly `value`, with its gradient sent to `source` instead."""
-    return value.detach() + (source - source.detach())
+    return value.detach() + (source - source.detach()) if source.requires_grad else value.detach()

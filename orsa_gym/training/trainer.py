@@ -115,9 +115,11 @@ class Trainer:
         for n, (optimizer, _) in enumerate(self._optimizers):
             restore_optimizer(optimizer, checkpoint.group(f"optimizer{n}"))
         # Only the first process's walk is saved. Any other is finished from an empty memory.
-        if (walk := checkpoint.group("walk")) and self._key[1] == 0:
+        # So is one that was saved when the model's state had other fields.
+        walk, empty = checkpoint.group("walk"), self.model.initial_memory(1)
+        if len(walk) == len(list(empty)) and self._key[1] == 0:
             parts = (walk[str(n)].to(self.model.device) for n in range(len(walk)))
-            self._carried = Memory(next(parts), map_state(lambda _: next(parts), self.model.initial_memory(1).state))
+            self._carried = Memory(next(parts), map_state(lambda _: next(parts), empty.state))
 
 
 def _for_training(model: SlotModel) -> SlotModel:

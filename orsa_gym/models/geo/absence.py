@@ -27,7 +27,7 @@ class _Probes(NamedTuple):
 
 
 class Absence(nn.Module):
-    """A track that is sure of its place goes once any probe finds bare room. One that is not must miss with them all."""
+    """A track that is sure of its place goes once a probe finds bare room. Any other must miss with them all."""
 
     def __init__(self, config: GeoConfig) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Absence(nn.Module):
         self.gains, self.offsets = constant(config.absence_gains), constant(config.absence_offsets)
 
     def forward(self, tracks: Tracks, before: Tracks, visibility: Visibility, view: View) -> Tracks:
-        """Eq. 13. Colour and evidence are from `before` the view, or a track could pass by turning as grey as the floor."""
+        """Eq. 13. Colour and evidence are from `before` the view, or a track could pass by turning grey."""
         config = self.config
         with torch.no_grad():
             centres = (tracks.position - view.viewpoints.positions[:, None]) @ view.viewpoints.rotations

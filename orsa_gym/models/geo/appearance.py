@@ -53,7 +53,7 @@ class Scenery(nn.Module):
 def _without_drift(tints: Tensor, regions: Tensor) -> Tensor:
     """The same tints (B, 3, R), with no gradient for their mean over each region (2, B, 1, R).
 
-    The light's filter makes up for any change in that mean, so training would push it on until the light's range ran out.
+    The light's filter makes up for any change in that mean, so training would push it out of the light's range.
     """
     if not tints.requires_grad:
         return tints

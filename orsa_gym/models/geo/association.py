@@ -1,6 +1,7 @@
 """Associate: slot attention shares a view's tokens among the background and the tracks."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from orsa_gym.models.geo.costs import squared_color_distances, squared_gate_dist
 from orsa_gym.models.geo.encoder import ORIENTED_SIZE, Tokens
 from orsa_gym.models.geo.functions import EMPTY_MASS, constant, saturating, squared_distances
 from orsa_gym.models.geo.readout import PARTS, descriptors, part_size
-from orsa_gym.models.geo.state import Scene, Tracks
+from orsa_gym.models.geo.state import POSITION_SIZE, Scene, Tracks
 from orsa_gym.models.geo.visibility import visible_mass
 from orsa_gym.models.layers import straight_through
 
@@ -29,29 +30,29 @@ class Association(nn.Module):
         self.gru = nn.GRUCell(config.width + ORIENTED_SIZE + len(config.summary_gains), part_size("code", config))
         self.cost_gains = constant(config.cost_gains)
 
-    def forward(self, scene: Scene, log_priors: Tensor, tokens: Tokens, eyes: Tensor) -> tuple[Scene, Tensor]:
-        """The scene after these tokens, and the log attention (B, 1 + M, N). `log_priors` (B, M, 1) are the tracks'."""
-        tracks = scene.tracks
+    def forward(self, scene: Scene, log_priors: Tensor, gates: Tensor, tokens: Tokens) -> tuple[Scene, Tensor]:
+        """The scene after these tokens, and the log attention (B, 1 + M, N). Priors and gates are (B, M, 1)."""
+        config, tracks = self.config, scene.tracks
+        color_costs = (squared_color_distances(tracks, tokens, config) / config.chromaticity_tolerance**2).log1p()
+        attend = partial(self._attend, log_priors=log_priors, color_costs=color_costs, gates=gates, tokens=tokens)
         with torch.no_grad():
-            trial = self._write(scene, self._attend(tracks, log_priors, tokens, eyes), tokens).tracks
-        tracks = tracks._replace(position=trial.position, code=straight_through(trial.code, tracks.code))
-        log_attention = self._attend(tracks, log_priors, tokens, eyes)
+            trial = self._write(scene, attend(tracks), tokens).tracks
+        log_attention = attend(tracks._replace(position=trial.position, code=straight_through(trial.code, tracks.code)))
         # Both iterations write over the scene as it was, so that a view counts once.
         return self._write(scene, log_attention, tokens), log_attention
 
-    def _attend(self, tracks: Tracks, log_priors: Tensor, tokens: Tokens, eyes: Tensor) -> Tensor:
+    def _attend(self, tracks: Tracks, log_priors: Tensor, color_costs: Tensor, gates: Tensor, tokens: Tokens) -> Tensor:
         """Eq. 3. The background asks nothing: each token says how much it belongs there."""
         config = self.config
         query, bias, strictness = self.query(config.query_gain * descriptors(tracks)).split(self.sizes, -1)
         weights = self.cost_gains * (functional.softplus(strictness + config.strictness_bias) + config.least_strictness)
-        costs = (
-            squared_distances(tracks.position, tokens.points) / (config.place_tolerance * config.typical_radius) ** 2,
-            squared_color_distances(tracks, tokens, config) / config.chromaticity_tolerance**2,
-            squared_gate_distances(tracks, tokens, eyes, config).square(),
-        )
-        logits = config.feature_match_gain / math.sqrt(config.width) * query @ tokens.features.mT + (bias + log_priors)
-        for weight, cost in zip(weights.split(1, -1), costs, strict=True):
-            logits = logits - weight * cost.log1p()
+        tolerance = config.place_tolerance * config.typical_radius
+        place_costs = (squared_distances(tracks.position, tokens.points) / tolerance**2).log1p()
+        gate_costs = squared_gate_distances(tracks, gates, tokens).square().log1p()
+        gain = config.feature_match_gain / math.sqrt(config.width)
+        logits = torch.baddbmm(bias + log_priors, query, tokens.features.mT, alpha=gain)
+        for weight, costs in zip(weights.split(1, -1), (place_costs, color_costs, gate_costs), strict=True):
+            logits = torch.addcmul(logits, weight, costs, value=-1)
         return torch.cat([tokens.background, logits], 1).log_softmax(1)
 
     def _write(self, scene: Scene, log_attention: Tensor, tokens: Tokens) -> Scene:
@@ -59,15 +60,14 @@ class Association(nn.Module):
         config, (background, tracks), attention = self.config, scene, log_attention.exp()
         code = torch.cat([background.code[:, None], tracks.code], 1)
         evidence = torch.cat([background.evidence[:, None], tracks.evidence], 1)
-        mass, visible = attention.sum(-1, keepdim=True), visible_mass(attention, config)
+        mass = attention.sum(-1, keepdim=True)
+        visible = visible_mass(mass, config)
         gate = saturating(visible, config.seen_half)
 
-        features, oriented, centre = (
-            attention @ values / (mass + EMPTY_MASS)
-            for values in (tokens.features, tokens.oriented.mT, tokens.points.mT)
-        )
+        sums = [attention @ values for values in (tokens.features, tokens.oriented.mT, tokens.points.mT)]
+        features, centre = (torch.cat(sums, -1) / (mass + EMPTY_MASS)).tensor_split([-POSITION_SIZE], -1)
         mass_gain, evidence_gain = config.summary_gains
-        summary = torch.cat([features, oriented, mass_gain * mass.log1p(), evidence_gain * evidence], -1)
+        summary = torch.cat([features, mass_gain * mass.log1p(), evidence_gain * evidence], -1)
         code = code.lerp(self.gru(summary.flatten(0, 1), code.flatten(0, 1)).view_as(code), gate)
         evidence = evidence + (1 - evidence) * saturating(visible, config.evidence_half)
         position = tracks.position.lerp(centre[:, 1:], gate[:, 1:] * (tracks.evidence == 0))

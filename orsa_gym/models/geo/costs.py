@@ -1,4 +1,4 @@
-"""How unlike each token is to each track. Every result is (B, M, N)."""
+"""How unlike each token is to each track. Every distance is (B, M, N)."""
 
 from torch import Tensor
 
@@ -13,14 +13,15 @@ def squared_color_distances(tracks: Tracks, tokens: Tokens, config: GeoConfig) -
     return squared_distances(chromaticity(tracks.color.detach(), config.dark_level), tokens.chromaticity)
 
 
-def squared_gate_distances(tracks: Tracks, tokens: Tokens, eyes: Tensor, config: GeoConfig) -> Tensor:
-    """Eq. 2: of each ray from each centre, in units of the furthest at which it could still hit the solid.
-
-    A token's ray is exact, where its point is only a guess.
-    """
+def gate_radii(tracks: Tracks, config: GeoConfig) -> Tensor:
+    """Eq. 2: the furthest (B, M, 1) that a ray can pass from each centre and still hit the solid."""
     widening = config.gate_stds * horizontal_variance(tracks, config).sqrt()
     size = size_of(tracks.shape.detach()).clamp(min=config.gate_least_size)
-    gate = config.gate_sizes * size + widening.clamp(max=config.gate_widening_limit * config.typical_radius)
-    centres = (tracks.position - eyes[:, None]).detach() / gate
+    return config.gate_sizes * size + widening.clamp(max=config.gate_widening_limit * config.typical_radius)
+
+
+def squared_gate_distances(tracks: Tracks, gates: Tensor, tokens: Tokens) -> Tensor:
+    """Of each ray from each centre, in units of its gate. A token's ray is exact, where its point is only a guess."""
+    centres = (tracks.position - tokens.eyes.mT).detach() / gates
     along = (centres @ tokens.rays.detach()).relu()
     return (squared_norm(centres) - along.square()).relu()

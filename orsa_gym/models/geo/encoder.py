@@ -29,6 +29,7 @@ class Tokens(NamedTuple):
     features: Tensor  # (B, N, C), which tracks both match and pool
     oriented: Tensor  # (B, 8, N), further features, turned to the scene's axes so that they agree from every side
     points: Tensor  # (B, 3, N), a guess at what each shows
+    eyes: Tensor  # (B, 3, 1), where the rays start
     rays: Tensor  # (B, 3, N), unit directions
     background: Tensor  # (B, 1, N), logits
     vivid_colors: Tensor  # (B, 3, N), the mean of its pixels' colours times their vividness
@@ -65,21 +66,25 @@ class Encoder(nn.Module):
         geometry = torch.cat([rays, to_ground / (config.ground_range[1] / 2)], 1)
         features = self._features(view.images, geometry, view.viewpoints)
 
-        log_stretch, shift, background, facing = self.read(features).mT.contiguous().split(self.sizes, 1)
+        outputs = torch.baddbmm(self.read.bias[:, None], self.read.weight.expand(len(features), -1, -1), features.mT)
+        log_stretch, shift, background, facing = outputs.split(self.sizes, 1)
         distances = config.point_share * to_ground * (config.point_gain * log_stretch).exp()
-        points = eyes + config.point_gain * shift + distances * rays  # Eq. 1
+        points = torch.addcmul(eyes + config.point_gain * shift, distances, rays)  # Eq. 1
         azimuth = torch.atan2(rays[:, 1:2], rays[:, :1])
         first, second = facing.chunk(2, 1)
         oriented = torch.cat(rotated(first, second, self.harmonics * azimuth), 1)
 
         colors, vividness = _vivid_colors(view.images.detach(), config)
-        hues = chromaticity(colors / vividness, config.dark_level, 1)
-        return Tokens(features, oriented, points, rays, config.background_gain * background, colors, vividness, hues)
+        chromaticities = chromaticity(colors / vividness, config.dark_level, 1)
+        logits = config.background_gain * background
+        return Tokens(features, oriented, points, eyes, rays, logits, colors, vividness, chromaticities)
 
     def _features(self, images: Tensor, geometry: Tensor, viewpoints: Viewpoints) -> Tensor:
         """(B, N, C). The paper's Eq. 1-3, with each token's ray and ground distance (B, 4, N) as its encoding."""
         patches = self.patches(centred(images, self.config))
-        fine = (patches + self.ray(geometry.mT).mT.reshape(patches.shape)).relu()
+        cells = patches.movedim(1, -1)
+        fine = torch.addmm(cells.flatten(0, 2), geometry.mT.flatten(0, 1), self.ray.weight.T).relu()
+        fine = fine.view_as(cells).movedim(-1, 1)
         coarse = self.surroundings(fine) + self.viewpoint(viewpoints.vectors())[..., None, None]
         mixed = fine + functional.interpolate(coarse, fine.shape[2:])
         return self.norm(self.project(mixed).flatten(2).mT)

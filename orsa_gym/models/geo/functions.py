@@ -1,6 +1,8 @@
 """Small functions that the stages share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +13,13 @@ GREY = 1 / CHANNELS  # each number of a grey's chromaticity
 
 _TINY_SQUARE = 1e-12
 
+Table = TypeVar("Table")
+
 
 def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
     """A soft threshold: 0 at the first end and 1 at the second, linear between them and flat beyond."""
     zero, one = ends
-    return ((values - zero) / (one - zero)).clamp(0, 1)
+    return ((values - zero if zero else values) / (one - zero)).clamp(0, 1)
 
 
 def saturating(amounts: Tensor, half: Tensor | float) -> Tensor:
@@ -45,13 +49,13 @@ def unit(vectors: Tensor, axis: int = -1) -> Tensor:
 
 def squared_distances(points: Tensor, others: Tensor) -> Tensor:
     """(B, M, N), from points (B, M, C) to others (B, C, N)."""
-    return (squared_norm(points) - 2 * points @ others + squared_norm(others, 1)).relu()
+    return torch.baddbmm(squared_norm(points) + squared_norm(others, 1), points, others, alpha=-2).relu()
 
 
 def rotated(x: Tensor, y: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
     """Vectors turned anticlockwise, in radians."""
     cos, sin = angle.cos(), angle.sin()
-    return x * cos - y * sin, x * sin + y * cos
+    return torch.addcmul(x * cos, y, sin, value=-1), torch.addcmul(x * sin, y, cos)
 
 
 def chromaticity(colors: Tensor, dark_level: float, axis: int = -1) -> Tensor:
@@ -62,3 +66,8 @@ def chromaticity(colors: Tensor, dark_level: float, axis: int = -1) -> Tensor:
 def constant(values: Tensor | Sequence[float] | Sequence[Sequence[float]]) -> Tensor:
     """A module's tensor that follows it from device to device, and is not among its weights."""
     return nn.Buffer(torch.as_tensor(values, dtype=torch.float32), persistent=False)
+
+
+def table(make: Callable[..., Table]) -> Callable[..., Table]:
+    """Cache tensors that follow from sizes and a device, outside inference mode so that training can use them."""
+    return lru_cache(maxsize=32)(torch.inference_mode(False)(make))

@@ -132,7 +132,13 @@ class Glimpse(nn.Module):
             seen, known = (chromaticity(color, config.dark_level) for color in (visibility.color, tracks.color))
             recolored = (seen - known).abs().sum(1, keepdim=True) * (evidence > 0)
             log_variances = variances(tracks.covariance, config.least_variance).log().split(1, 1)
-            inputs = [log_innovation, recolored, log_variances[0], log_variances[POSITION_SIZE], visibility.mass.log1p()]
+            inputs = [
+                log_innovation,
+                recolored,
+                log_variances[0],
+                log_variances[POSITION_SIZE],
+                visibility.mass.log1p(),
+            ]
         scaled = self.gains * torch.cat([*inputs, evidence, line.distance.log()], 1) + self.offsets
         outputs = self.weigh(torch.cat([guess.quality, scaled], 1))
         bounded = config.confidence_limit * (config.confidence_gain * outputs).tanh()

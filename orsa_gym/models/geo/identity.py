@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from orsa_gym.models.devices import is_known_empty
 from orsa_gym.models.geo.config import GeoConfig
 from orsa_gym.models.geo.functions import chromaticity
 from orsa_gym.models.geo.shapes import Shape
@@ -22,11 +23,13 @@ def merge(tracks: Tracks, config: GeoConfig) -> Tracks:
     return tracks._replace(evidence=torch.where(beaten, 0, tracks.evidence))
 
 
-def hand_over(tracks: Tracks, before: Tracks, config: GeoConfig) -> Tracks:
+def hand_over(tracks: Tracks, before: Tracks, was_present: Tensor, config: GeoConfig) -> Tracks:
     """A track that has just lost its object swaps with a present one that looks the same: the object has moved."""
     with torch.no_grad():
         present, (scenes, count, _) = is_present(tracks, config), tracks.evidence.shape
-        lost = is_present(before, config) & ~present & (tracks.evidence > config.settled_evidence)
+        lost = was_present & ~present & (tracks.evidence > config.settled_evidence)
+        if is_known_empty(lost):
+            return tracks
         gaps = torch.where(lost & present.mT, _squared_gaps(_look(before, config), _look(tracks, config)), 1)
         mutual = (gaps < 1) & (gaps == gaps.amin(1, keepdim=True)) & (gaps == gaps.amin(2, keepdim=True))
         pairs, own = mutual | mutual.mT, torch.arange(count, device=gaps.device)

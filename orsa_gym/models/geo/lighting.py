@@ -9,7 +9,7 @@ from orsa_gym.models.geo import kalman
 from orsa_gym.models.geo.box import TINTS, Box, Hits, Light, log_albedos
 from orsa_gym.models.geo.config import GeoConfig
 from orsa_gym.models.geo.encoder import PATCH
-from orsa_gym.models.geo.functions import CHANNELS, EMPTY_MASS, cauchy, constant, dot, ramp, squared_norm
+from orsa_gym.models.geo.functions import CHANNELS, EMPTY_MASS, cauchy, constant, dot, ramp, squared_norm, table
 from orsa_gym.models.geo.kalman import Gaussian, Measurement
 from orsa_gym.models.geo.projection import View
 from orsa_gym.models.geo.state import LIGHT_SIZE, Background
@@ -48,9 +48,9 @@ class LightFilter(nn.Module):
             first = self.measure(samples, box.light(background.light), rough)
         prior = kalman.predict(Gaussian(background.light, background.covariance), self._process_variance(first))
         with torch.no_grad():
-            about = kalman.update(prior, first, config.least_variance).mean
+            about = kalman.updated_mean(prior, first)
             second = self.measure(samples, box.light(about), middle)
-            about = kalman.update(prior, second, config.least_variance, about).mean
+            about = kalman.updated_mean(prior, second, about)
             last = self.measure(samples, box.light(about), fine)
         lit, shaded, tinted = (config.learned_scalar_gain * self.log_trust.tanh() + config.light_trust_offset).exp()
         trust = torch.cat([lit.expand(samples.clipped.shape[-1]), shaded, tinted, tinted])
@@ -62,8 +62,9 @@ class LightFilter(nn.Module):
     def measure(self, samples: Samples, light: Light, tolerance: float) -> Measurement:
         """Eq. 12, linearised at this light: the log brightness of each lit pixel, and then the pooled measurements."""
         config, hits = self.config, samples.hits
-        nearness = (squared_norm(light.lamp - hits.points, 1) + config.lamp_softening).rsqrt()
-        to_lamp = (light.lamp - hits.points) * nearness
+        offsets = light.lamp - hits.points
+        nearness = (squared_norm(offsets, 1) + config.lamp_softening).rsqrt()
+        to_lamp = offsets * nearness
         direct = dot(hits.normals, to_lamp, 1).relu()
         shading = direct + light.ambient
         unexplained = self.to_brightness_and_tint @ (samples.log_colors - log_albedos(hits, light))
@@ -98,7 +99,7 @@ class LightFilter(nn.Module):
         )
 
     def _in_shadow(self, innovation: Tensor, floor: Tensor) -> Tensor:
-        """The share (B, 1, R) of floor that is much darker than rendered. A wide floor that is all so is itself darker."""
+        """The share (B, 1, R) of floor that is much darker than rendered, unless the whole of a wide floor is."""
         config = self.config
         brightest = (innovation - config.darkest_floor * (1 - floor)).amax(2, keepdim=True)
         wide = ramp(floor.mean(2, keepdim=True), config.wide_floor_ramp).square()
@@ -118,6 +119,7 @@ def _geman_mcclure(squared_errors: Tensor, tolerance: float) -> Tensor:
     return cauchy(squared_errors, tolerance).square()
 
 
+@table
 def _chequer(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Flat indices of every second token, and of the pixels in their middles."""
     columns = width // PATCH

@@ -5,12 +5,15 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from orsa_gym.models.devices import is_known_empty
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.geo.absence import Absence
 from orsa_gym.models.geo.association import Association
 from orsa_gym.models.geo.birth import seed_free_tracks
 from orsa_gym.models.geo.config import GeoConfig
+from orsa_gym.models.geo.costs import gate_radii
 from orsa_gym.models.geo.encoder import Encoder, Tokens
+from orsa_gym.models.geo.functions import CHANNELS, constant
 from orsa_gym.models.geo.glimpse import Glimpse
 from orsa_gym.models.geo.identity import hand_over, merge
 from orsa_gym.models.geo.lighting import LightFilter
@@ -20,10 +23,19 @@ from orsa_gym.models.geo.readout import PARTS, from_slots, part_size, to_slots, 
 from orsa_gym.models.geo.refiner import Refiner
 from orsa_gym.models.geo.renderer import Renderer
 from orsa_gym.models.geo.repeats import FINGERPRINT_SIZE, fingerprint, is_lit, is_repeat
-from orsa_gym.models.geo.state import LIGHT_SIZE, Background, GeoState, Scene, Tracks, is_present, presence
+from orsa_gym.models.geo.state import (
+    LIGHT_SIZE,
+    POSITION_SIZE,
+    TRAITS_SIZE,
+    Background,
+    GeoState,
+    Scene,
+    Tracks,
+    is_present,
+    presence,
+)
 from orsa_gym.models.geo.update import TrackFilter
 from orsa_gym.models.geo.visibility import Visibility
-from orsa_gym.models.geo.functions import constant
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.tensors import Clips, Frames, Views, map_state, where_state
 from orsa_gym.spec import SlotSpec
@@ -71,14 +83,18 @@ class GeoOrsa(SlotModel[GeoConfig, GeoState]):
         mark = fingerprint(view, self.config)
         is_new = ~is_repeat(mark, state.last_view) | (state.filled == 0)
         after, _ = self._track(state, self.encoder(view), view)
-        after = where_state(is_new & is_lit(frames.images, self.config), after, state)
-        return after._replace(last_view=where_state(is_new, mark, state.last_view))
+        skipped = ~(is_new & is_lit(frames.images, self.config))
+        if is_known_empty(skipped):
+            return after._replace(last_view=mark)
+        return where_state(skipped, state, after)._replace(last_view=where_state(is_new, mark, state.last_view))
 
     def _track(self, state: GeoState, tokens: Tokens, view: View) -> tuple[GeoState, Outcome]:
-        config, before, eyes, box = self.config, state.tracks, view.viewpoints.positions, self.decoder.box
+        config, before, box = self.config, state.tracks, self.decoder.box
         # Birth, and association.
-        tracks, log_priors = seed_free_tracks(before, tokens, eyes, config)
-        (background, tracks), log_attention = self.slot_attention(Scene(state.background, tracks), log_priors, tokens, eyes)
+        was_present, gates = is_present(before, config), gate_radii(before, config)
+        tracks, log_priors = seed_free_tracks(before, was_present, gates, tokens, config)
+        scene = Scene(state.background, tracks)
+        (background, tracks), log_attention = self.slot_attention(scene, log_priors, gates, tokens)
         visibility = Visibility.of(tracks.position, log_attention[:, 1:], tokens, view, config)
 
         # Measurement and update.
@@ -88,12 +104,13 @@ class GeoOrsa(SlotModel[GeoConfig, GeoState]):
         tracks, guesses = self.filter(self.glimpse, tracks, before.evidence, visibility, view, light, floor)
         tracks = self.absence(tracks, before, visibility, view)
         if self.refiner:
-            tracks = self.refiner(state.history, state.filled, Scene(background, tracks), before.evidence, visibility.mass)
+            scene = Scene(background, tracks)
+            tracks = self.refiner(state.history, state.filled, scene, before.evidence, visibility.mass)
         background, tracks = self._bounded(background, tracks)
 
         # Death.
         tracks = merge(tracks._replace(traits=traits_of(tracks, config)), config)
-        kept = hand_over(tracks, before, config)
+        kept = hand_over(tracks, before, was_present, config)
         kept = where_state(is_present(kept, config)[..., 0], kept, self._free_track())
 
         history = torch.cat([state.history[:, 1:], to_slots(Scene(background, kept))[:, None]], 1)
@@ -108,20 +125,17 @@ class GeoOrsa(SlotModel[GeoConfig, GeoState]):
 
     def _free_track(self) -> Tracks:
         """With no leading axes."""
-
-        def zeros(*parts: str) -> Tensor:
-            return self.initial_codes.new_zeros(sum(part_size(name, self.config) for name in parts))
-
+        zero = self.initial_codes.new_zeros(1)
         return Tracks(
-            position=zeros("position"),
+            position=zero.expand(POSITION_SIZE),
             shape=self.typical_shape,
             covariance=self.prior_covariance,
-            color=zeros("color") + self.config.prior_grey,
-            softness=zeros("softness"),
-            objectness=zeros("objectness"),
-            traits=zeros("chromaticity", "form"),
+            color=(zero + self.config.prior_grey).expand(CHANNELS),
+            softness=zero,
+            objectness=zero,
+            traits=zero.expand(TRAITS_SIZE),
             code=self.initial_codes[1].tanh(),
-            evidence=zeros("evidence"),
+            evidence=zero,
         )
 
     def read_slots(self, state: GeoState) -> Tensor:
@@ -147,7 +161,8 @@ class GeoOrsa(SlotModel[GeoConfig, GeoState]):
         encoded = self.encoder(View(images.flatten(0, 1), clips.viewpoints.select(rows.flatten())))
         outcomes = []
         for order, tokens in enumerate(zip(*(field.split(scenes) for field in encoded), strict=True)):
-            view, before = View(images[order], clips.viewpoints.select(rows[order])), Scene(state.background, state.tracks)
+            view = View(images[order], clips.viewpoints.select(rows[order]))
+            before = Scene(state.background, state.tracks)
             (after, outcome), lit = self._track(state, Tokens(*tokens), view), is_lit(view.images, self.config)
             outcomes.append(outcome._replace(scene=where_state(lit, outcome.scene, before)))
             state = where_state(lit, after, state)

@@ -98,7 +98,8 @@ def overlap(solids: Tensor, eyes: Tensor, normals: Tensor, config: GeoConfig) ->
     """
     centres, shape = solids[:, :POSITION_SIZE] - eyes, Shape.of(solids[:, POSITION_SIZE:])
     x, y, z = normals.unbind(1)
-    own_x, own_y = rotated(x, y, -shape.yaw[..., None])
+    yaw = shape.yaw
+    own_x, own_y = rotated(x, y, -yaw[..., None])
     # For a given yaw, the overlap with a plane is linear in these seven numbers.
     numbers = torch.cat([centres, shape.girth, shape.half_height, shape.roundness, shape.squareness], 1)
     terms = torch.stack([x, y, z, *support_terms(own_x, own_y, z)], 1)
@@ -109,6 +110,6 @@ def overlap(solids: Tensor, eyes: Tensor, normals: Tensor, config: GeoConfig) ->
     *by_others, by_squareness = (touching[:, None] * terms).sum(2).unbind(1)
     sign_x, sign_y = ((config.face_sharpness * along).clamp(-1, 1) for along in (own_x, own_y))
     by_turning = (touching * (sign_x * own_y - sign_y * own_x)).sum(1) / SYMMETRY  # across the squareness vector
-    jacobian = torch.stack([*by_others, *rotated(by_squareness, by_turning, SYMMETRY * shape.yaw)], 1).mT
+    jacobian = torch.stack([*by_others, *rotated(by_squareness, by_turning, SYMMETRY * yaw)], 1).mT
     # A soft minimum lies above the true one, by about half its softness.
     return (touching * overlaps).sum(1) - softness / 2, jacobian

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from orsa_gym.camera import half_extent
+from orsa_gym.camera import Camera, half_extent
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.geo.config import GeoConfig
-from orsa_gym.models.geo.functions import squared_norm, unit
+from orsa_gym.models.geo.functions import squared_norm, table, unit
 
 
 class View(NamedTuple):
@@ -50,12 +50,17 @@ class Projection(NamedTuple):
 
 def project(points: Tensor, view: View, config: GeoConfig) -> Projection:
     """Points (B, 3, P, Q) in the camera's axes, through a pinhole."""
-    half_width, half_height = half_extent(view.viewpoints.camera, *view.size)
-    across, down = view.viewpoints.camera.principal_point
-    x, y, z = points.split(1, 1)
-    depth = (-z).clamp(min=config.near_plane)
-    column, row = x / depth / half_width + (2 * across - 1), y / depth / -half_height + (2 * down - 1)
-    return Projection(torch.stack([column[:, 0], row[:, 0]], -1), torch.maximum(column.abs(), row.abs()))
+    scale, shift = _pinhole(view.viewpoints.camera, view.size, points.device)
+    places = torch.addcmul(shift, scale, points[:, :2] / points[:, 2:].clamp(max=-config.near_plane))
+    return Projection(places.movedim(1, -1), places.abs().amax(1, keepdim=True))
+
+
+@table
+def _pinhole(camera: Camera, size: tuple[int, int], device: torch.device) -> tuple[Tensor, ...]:
+    """The scale and the shift, each (2, 1, 1), from x / z and y / z to the grid. The camera looks along -z."""
+    (half_width, half_height), (across, down) = half_extent(camera, *size), camera.principal_point
+    numbers = [[-1 / half_width, 1 / half_height], [2 * across - 1, 2 * down - 1]]
+    return torch.tensor(numbers, dtype=torch.float32, device=device)[..., None, None].unbind()
 
 
 def sample(maps: Tensor, grid: Tensor) -> Tensor:

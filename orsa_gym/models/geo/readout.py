@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from orsa_gym.models.geo.config import GeoConfig
-from orsa_gym.models.geo.functions import GREY, chromaticity
+from orsa_gym.models.geo.functions import GREY, chromaticity, table
 from orsa_gym.models.geo.shapes import form_of, size_of
 from orsa_gym.models.geo.state import SOLID_SIZE, Background, Scene, Tracks
 
@@ -61,8 +61,13 @@ def traits_of(tracks: Tracks, config: GeoConfig) -> Tensor:
 
 
 def _packed(covariance: Tensor) -> Tensor:
-    rows, columns = torch.triu_indices(SOLID_SIZE, SOLID_SIZE, device=covariance.device)
-    return covariance.flatten(-2).index_select(-1, rows * SOLID_SIZE + columns)
+    return covariance.flatten(-2).index_select(-1, _upper_triangle(covariance.device))
+
+
+@table
+def _upper_triangle(device: torch.device) -> Tensor:
+    rows, columns = torch.triu_indices(SOLID_SIZE, SOLID_SIZE, device=device)
+    return rows * SOLID_SIZE + columns
 
 
 def _unpacked(triangle: Tensor) -> Tensor:

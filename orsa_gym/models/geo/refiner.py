@@ -31,7 +31,9 @@ class Refiner(nn.Module):
         self.block_embedding = nn.Parameter(_FIRST_EMBEDDING_STD * torch.randn(config.window + 2, 1, size))
         self.own_bias = nn.Parameter(torch.linspace(0, _FIRST_OWN_BIAS, _HEADS)[:, None])
         self.embed = nn.Linear(size + SOLID_SIZE, size)
-        self.gains = constant(torch.ones(size).index_fill(0, torch.arange(size)[PARTS["shape"]], config.refiner_shape_gain))
+        self.gains = constant(
+            torch.ones(size).index_fill(0, torch.arange(size)[PARTS["shape"]], config.refiner_shape_gain)
+        )
         self.query = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, _HEADS * size))
         self.mix = nn.Linear(_HEADS * size, size)
         self.feed = nn.Sequential(nn.LayerNorm(size), mlp(size, 2 * size, size))
@@ -42,12 +44,12 @@ class Refiner(nn.Module):
         """`evidence` (B, M, 1) is from before the view, and `visible` (B, M, 1) is in tokens."""
         config, tracks, slots = self.config, scene.tracks, to_slots(scene)
         blocks = torch.cat([self.initial_token.expand_as(slots)[:, None], history, slots[:, None]], 1)
-        blocks = self.block_embedding + self.gains * blocks  # Eq. 5-6
+        blocks = torch.addcmul(self.block_embedding, self.gains, blocks)  # the paper's Eq. 5-6
         # Only the updated tracks are read, so only they ask.
         std = variances(tracks.covariance, config.least_variance).sqrt()
         latest = self.embed(torch.cat([self.gains * slots[:, 1:], std.log() + config.refiner_log_std_offset], -1))
-        latest = latest + self._attend(latest, blocks, filled)  # Eq. 7
-        outputs = self.read(latest + self.feed(latest))  # Eq. 8
+        latest = latest + self._attend(latest, blocks, filled)  # the paper's Eq. 7
+        outputs = self.read(latest + self.feed(latest))  # the paper's Eq. 8
 
         outputs = outputs.tanh() * saturating(visible.detach(), config.seen_half).square()
         change = dict(zip(_OUTPUTS, (config.refiner_limit * outputs).split(self.sizes, -1), strict=True))

@@ -21,8 +21,8 @@ class Renderer(nn.Module):
     def forward(self, scene: Scene, eyes: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """Colours (B, 3, R) and masks (B, 1 + M, R), along unit rays (B, 3, R) from eyes (B, 3, 1)."""
         tracks, (views, _, count) = scene.tracks, rays.shape
-        light, hits, solids = self.box.light(scene.background.light), self.box.meet(eyes, rays), self.solids.pose(tracks)
-        to_lamp = unit(light.lamp - hits.points, 1)
+        light, hits = self.box.light(scene.background.light), self.box.meet(eyes, rays)
+        solids, to_lamp = self.solids.pose(tracks), unit(light.lamp - hits.points, 1)
         seen, opacity = self._cast(tracks, solids, eyes, rays)
         # The lamp is a second eye, which looks at the same points of the box.
         _, shade = self._cast(tracks, solids, light.lamp, -to_lamp.detach())
@@ -43,7 +43,8 @@ class Renderer(nn.Module):
 
     def _shade(self, tracks: Tracks, solids: Posed, seen: Crossings, light: Light) -> Tensor:
         """The colour (n, 3) of each crossing."""
-        lamp, albedo = seen.of_solids(in_own_axes(light.lamp.mT - solids.centres, solids.yaws)), seen.of_solids(tracks.color)
+        lamp = seen.of_solids(in_own_axes(light.lamp.mT - solids.centres, solids.yaws))
+        albedo = seen.of_solids(tracks.color)
         if self.markings:
             sizes = seen.of_solids(solids.half_widths.detach().mean(-1, keepdim=True))
             albedo = albedo * self.markings(seen.of_solids(tracks.code), seen.entry.detach() / sizes)

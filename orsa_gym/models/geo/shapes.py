@@ -12,8 +12,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from orsa_gym.models.geo.functions import squared_norm
-
 SYMMETRY = 4  # a square looks the same after a quarter turn
 
 _SQUARE_GIRTH = 4 / math.pi  # the mean of |cos| + |sin|
@@ -34,7 +32,7 @@ class Shape(NamedTuple):
 
     @property
     def squareness(self) -> Tensor:
-        return squared_norm(torch.cat([self.square_cos, self.square_sin], -1)).sqrt()
+        return torch.cat([self.square_cos, self.square_sin], -1).norm(dim=-1, keepdim=True)
 
     @property
     def yaw(self) -> Tensor:

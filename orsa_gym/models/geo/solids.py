@@ -66,7 +66,8 @@ class Solids(nn.Module):
             tracks.position,
             shape.yaw + twist * squareness.detach() / SYMMETRY,
             (lengths @ self.widths).clamp(min=config.least_half_width),
-            config.corner_radius * config.typical_radius + config.corner_roundness_gain * shape.roundness.detach().relu(),
+            config.corner_radius * config.typical_radius
+            + config.corner_roundness_gain * shape.roundness.detach().relu(),
         )
 
     def softness(self, tracks: Tracks, starts: Tensor) -> Tensor:
@@ -121,7 +122,9 @@ class Solids(nn.Module):
         return functional.normalize((weights * sides) @ self.normals, dim=1)
 
     @torch.no_grad()
-    def _near(self, to_centres: Tensor, half_widths: Tensor, softness: Tensor, presence: Tensor, rays: Tensor) -> Tensor:
+    def _near(
+        self, to_centres: Tensor, half_widths: Tensor, softness: Tensor, presence: Tensor, rays: Tensor
+    ) -> Tensor:
         """A mask (B, M, R) of the rays that meet each solid's bounding sphere."""
         config, (widths, softnesses) = self.config, self.config.cull_margins
         radii = widths * half_widths.amax(-1, keepdim=True) + softnesses * softness

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from orsa_gym.models.devices import is_eager_on_cpu
+from orsa_gym.models.devices import is_eager_on_cpu, is_known_empty
 from orsa_gym.models.geo import kalman
 from orsa_gym.models.geo.box import Light
 from orsa_gym.models.geo.config import GeoConfig
@@ -17,6 +17,7 @@ from orsa_gym.models.geo.projection import View
 from orsa_gym.models.geo.state import Tracks, objectness_change
 from orsa_gym.models.geo.visibility import Visibility
 from orsa_gym.models.interface.tensors import map_state, where_state
+from orsa_gym.models.layers import straight_through
 
 _MEASURED = ("position", "shape", "covariance", "color", "softness", "objectness")
 
@@ -55,8 +56,11 @@ class TrackFilter(nn.Module):
             glimpse, tracks.take(rows), evidence.flatten(0, 1)[rows], chosen, view.select(scenes), room
         )
 
+        none_idle = is_known_empty(chosen.mass == 0)
+
         def put_back(old: Tensor, new: Tensor) -> Tensor:
-            return where_state(in_view[..., 0], old.flatten(0, 1).index_copy(0, rows, new).view_as(old), old)
+            new = old.flatten(0, 1).index_copy(0, rows, new).view_as(old)
+            return new if none_idle else where_state(in_view[..., 0], new, old)
 
         changed = {name: put_back(getattr(tracks, name), getattr(after, name)) for name in _MEASURED}
         return Updated(tracks._replace(**changed), put_back(tracks.solid.mean.detach(), guesses))
@@ -90,18 +94,17 @@ def rows_to_measure(in_view: Tensor) -> Tensor:
 def fit_outline(prior: Gaussian, edges: Edges, eyes: Tensor, config: GeoConfig) -> Gaussian:
     """An iterated update with robust weights. Only its last iteration is differentiated."""
 
-    def iterate(about: Tensor, tolerance: float) -> Gaussian:
+    def measure(about: Tensor, tolerance: float) -> Measurement:
         with torch.no_grad():
             overlaps, jacobian = overlap(about, eyes, edges.normals, config)
         precision = edges.precision * cauchy(overlaps.square(), tolerance * config.typical_radius)
         # The measured overlap is 0. An edge further out would lessen the predicted one by as much.
-        innovation = (edges.radii - edges.radii.detach() if torch.is_grad_enabled() else 0) - overlaps
-        return kalman.update(prior, Measurement(jacobian, innovation, precision), config.least_variance, about)
+        return Measurement(jacobian, straight_through(-overlaps, edges.radii), precision)
 
     rough, fine = config.outline_tolerances
     with torch.no_grad():
-        about = iterate(prior.mean, rough).mean
-    return iterate(about, fine)
+        about = kalman.updated_mean(prior, measure(prior.mean, rough))
+    return kalman.update(prior, measure(about, fine), config.least_variance, about)
 
 
 def _blend_look(

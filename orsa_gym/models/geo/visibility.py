@@ -20,7 +20,9 @@ class Visibility(NamedTuple):
     hidden: Tensor  # the same, won by nearer tracks
 
     @classmethod
-    def of(cls, positions: Tensor, log_attention: Tensor, tokens: Tokens, view: View, config: GeoConfig) -> "Visibility":
+    def of(
+        cls, positions: Tensor, log_attention: Tensor, tokens: Tokens, view: View, config: GeoConfig
+    ) -> "Visibility":
         """From the tracks' positions (B, M, 3) and log attention (B, M, N)."""
         attention, grid = log_attention.exp(), (view.size[0] // PATCH, view.size[1] // PATCH)
         with torch.no_grad():
@@ -28,9 +30,10 @@ class Visibility(NamedTuple):
             color = focus @ tokens.vivid_colors.mT / (focus @ tokens.vividness.mT)
             distance = squared_norm(positions - view.viewpoints.positions[:, None]).sqrt()
             hidden = ramp(distance - distance.mT, config.occlusion_ramp) @ attention
-        return cls(visible_mass(attention, config), color, attention.detach().unflatten(2, grid), hidden.unflatten(2, grid))
+        mass = visible_mass(attention.sum(-1, keepdim=True), config)
+        return cls(mass, color, attention.detach().unflatten(2, grid), hidden.unflatten(2, grid))
 
 
-def visible_mass(attention: Tensor, config: GeoConfig) -> Tensor:
-    """(B, K, 1), in tokens, of attention (B, K, N)."""
-    return (attention.sum(-1, keepdim=True) - config.stray_mass).relu()
+def visible_mass(mass: Tensor, config: GeoConfig) -> Tensor:
+    """What counts of the attention that a row has won, in tokens."""
+    return (mass - config.stray_mass).relu()

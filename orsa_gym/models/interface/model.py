@@ -303,7 +303,9 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
         forget = self._inputs.tensor(reset).bool()
         if forget.shape != (scenes,):
             raise OrsaError(f"reset must be a mask of shape ({scenes},), not {tuple(forget.shape)}.")
-        return Memory(memory.slots, where_state(forget, self.initial_state(scenes, memory.slots.shape[1]), memory.state))
+        return Memory(
+            memory.slots, where_state(forget, self.initial_state(scenes, memory.slots.shape[1]), memory.state)
+        )
 
 
 def _layout(state: Any) -> tuple[Any, ...]:

@@ -32,7 +32,6 @@ class Tokens(NamedTuple):
 class Update(NamedTuple):
     slots: Tensor  # (B, K, D)
     log_attention: Tensor  # (B, K, N), normalised over the slots
-    guesses: Tensor | None = None  # whatever else the parts want to be taught on
 
 
 class Steps(NamedTuple):
@@ -52,10 +51,9 @@ class Orsa(SlotModel[Config, State]):
 
     def _step(self, tokens: Tokens, history: Tensor, filled: Tensor) -> tuple[Update, Tensor, Tensor]:
         """One pass of the first loop: z_o with its attention, then the history that ends in it."""
-        update = self._update(history[:, -1], tokens)  # Eq. 4
-        refined = self.refiner(history, filled, update) if self.refiner else update.slots  # Eq. 5-8
-        slots, kept = self._settle(refined, history[:, -1])
-        history = torch.cat([history[:, 1:], kept[:, None]], 1)
+        update = self.slot_attention(history[:, -1], tokens)  # Eq. 4
+        slots = self.refiner(history, filled, update) if self.refiner else update.slots  # Eq. 5-8
+        history = torch.cat([history[:, 1:], slots[:, None]], 1)
         return update._replace(slots=slots), history, (filled + 1).clamp(max=self.config.window)
 
     def _start(self, batch_size: int, num_slots: int) -> OrsaState:
@@ -89,13 +87,6 @@ class Orsa(SlotModel[Config, State]):
         encoded = self.encoder(shown.flatten(0, 1), viewpoints.select(rows.flatten()))
         keys, values = (part.split(scenes) for part in encoded)
         return [Tokens(keys[o], values[o], shown[o], viewpoints.select(rows[o])) for o in range(observed)]
-
-    def _update(self, slots: Tensor, tokens: Tokens) -> Update:
-        return self.slot_attention(slots, tokens)
-
-    def _settle(self, slots: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-        """The refined slots as the loss draws them, and as the memory keeps them."""
-        return slots, slots
 
     @abstractmethod
     def _initial_slots(self, num_slots: int) -> Tensor:

@@ -15,6 +15,7 @@ nav:
       - Agents: docs/agents.md
       - Pretraining: docs/pretraining.md
       - Evaluation: docs/evaluation.md
+      - Export to ONNX: docs/export.md
   - Your own:
       - Environment and data: docs/your-own.md
       - Other simulators: docs/simulators.md

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from orsa_gym.training.settings import PretrainSettings
     from orsa_gym.workflows.collect import collect
     from orsa_gym.workflows.evaluate import evaluate
+    from orsa_gym.workflows.export.run import export
     from orsa_gym.workflows.play import play
     from orsa_gym.workflows.train import train
     from orsa_gym.workflows.train_settings import TrainSettings
@@ -75,6 +76,7 @@ __all__ = [
     "__version__",
     "collect",
     "evaluate",
+    "export",
     "get_state",
     "import_dataset",
     "load_dataset",
@@ -115,6 +117,7 @@ _LAZY_MODULES = {
     "VectorSlotObservation": "wrappers.vector",
     "collect": "workflows.collect",
     "evaluate": "workflows.evaluate",
+    "export": "workflows.export.run",
     "import_dataset": "data.importing",
     "load_dataset": "data.dataset",
     "load_model": "models.loading",

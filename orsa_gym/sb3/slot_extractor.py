@@ -157,7 +157,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         """Slots (B, frames, K, D), zero where absent, and their presence (B, frames, K)."""
         slots = self._layout.slots(observations["slots"])
         presence = self._layout.split(observations.get("presence", torch.ones_like(slots[..., 0]).flatten(1)))
-        if not torch.is_grad_enabled() and (presence < 0).any():
+        if not (torch.is_grad_enabled() or torch.compiler.is_compiling()) and (presence < 0).any():
             message = "presence is negative, so observations were rescaled. With VecNormalize, pass norm_obs=False."
             warnings.warn(message, stacklevel=3)
         return torch.where(presence[..., None] > 0, slots, 0), presence

@@ -43,7 +43,11 @@ def examine() -> Iterator[Finding]:
         if sys.platform == "linux" or name == "glfw":
             code = _ROOM.format("mujoco") + _DRIVER.format(name)
             yield _try(f"MuJoCo's renderer with {name}", code, cure, MUJOCO_GL=name)
-    for extra, modules in (("import", "h5py, minari"), ("lstm", "sb3_contrib")):
+    for extra, modules in (
+        ("import", "h5py, minari"),
+        ("lstm", "sb3_contrib"),
+        ("onnx", "onnx, onnxruntime, onnxscript"),
+    ):
         code = f"from importlib.metadata import version; print(*(n + ' ' + version(n) for n in {modules.split(', ')}))"
         yield _try(f"The extra {extra!r}", code, f"Run pip install {modules.replace(',', '').replace('_', '-')}.")
 

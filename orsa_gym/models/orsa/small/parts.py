@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from orsa_gym.models.devices import is_eager_on_cpu
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.layers import Heavy, convolution
 from orsa_gym.models.orsa.algorithm import Update
@@ -125,7 +126,7 @@ class Refiner(nn.Module):
     def forward(self, history: Tensor, filled: Tensor, update: Update) -> Tensor:
         scenes, window, num_slots, _ = history.shape
         # On the CPU it costs nothing to ask how much of the window any scene has filled.
-        used = int(filled.max()) if filled.is_cpu else window
+        used = int(filled.max()) if is_eager_on_cpu(filled) else window
         initial = self.initial_token[:num_slots].expand(scenes, 1, -1, -1)
         blocks = self.embed(torch.cat([initial, history[:, window - used :], update.slots[:, None]], 1))  # Eq. 5
         sequence = (blocks + torch.cat([self.ages[:1], self.ages[-used - 1 :]])).flatten(1, 2)  # Eq. 6

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs bench
+.PHONY: setup demo test lint docs bench gpu
 
 setup: .venv/installed
 
@@ -30,3 +30,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.scaling
+
+gpu: setup
+	$(BIN)/pytest tests/test_cuda.py
+	$(BIN)/python -m benchmarks.gpu

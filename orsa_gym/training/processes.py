@@ -17,6 +17,12 @@ class Processes:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             if device.index is not None:
                 raise OrsaError(f"Each process takes a GPU of its own, so leave out the number in {str(device)!r}.")
+            here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+            if device.type == "cuda" and here > (gpus := torch.cuda.device_count()):
+                raise OrsaError(
+                    f"Each process takes a GPU of its own, and this machine has {gpus} for {here} processes: "
+                    f"use --nproc-per-node {gpus}, or --device cpu."
+                )
             state = PartialState(cpu=device.type == "cpu")
             self.index, self.count = state.process_index, state.num_processes
             self.device = device if device.type == "cpu" else state.device

@@ -159,8 +159,10 @@ def test_a_step_that_reads_a_value_is_refused_in_one_line(tmp_path, capfd):
         def step(self, state, frames):
             return super().step(state, frames) if frames.images.sum() > 0 else state
 
+    model = Peeking(Palette.config_class())
     with pytest.raises(OrsaError, match=r"^This cannot be written as ONNX \(.*data-dependent.*$"):
-        orsa_gym.export(Peeking(Palette.config_class()), tmp_path / "model.onnx")
+        orsa_gym.export(model, tmp_path / "model.onnx")
+    assert model.training
     assert not list(tmp_path.iterdir())
     assert not capfd.readouterr().err
 

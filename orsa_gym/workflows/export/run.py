@@ -1,6 +1,7 @@
 """Choosing what to export, and checking the caller's options."""
 
 import json
+from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ def export(
     graph: Step | AgentStep
     with in_float32(torch.device("cpu")):
         if isinstance(source, SlotModel) or not _is_agent(source):
-            model = obtain_model(source, "cpu", trust_code)
+            model = deepcopy(obtain_model(source, "cpu", trust_code))  # the caller's may be in training mode
             if depth and not model.reads_depths:
                 raise OrsaError(f"{model.config.preset} reads no depths: leave depth out.")
             camera = model._inputs.camera(camera)

@@ -31,7 +31,7 @@ def clip_loss(outcomes: list[Outcome], clips: Clips, renderer: Renderer, config:
     (scenes, views, height, width, _), observed = clips.images.shape, len(outcomes)
     images, queried = clips.images.flatten(0, 1), views - observed
     in_order = [outcome.scene for outcome in outcomes + queried * outcomes[-1:]]
-    pixels, lit = choose_pixels(images, clips.rng), is_lit(images, config).view(scenes, views)
+    pixels, lit = choose_pixels(images, clips.rng, config.rays_per_view), is_lit(images, config).view(scenes, views)
     colors, masks = renderer(
         map_state(lambda *fields: torch.stack(fields, 1).flatten(0, 1), *in_order),
         clips.viewpoints.positions[..., None],

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
+from orsa_gym._limits import MAX_IMAGE_SIDE
 from orsa_gym.models.geo.config.association import AssociationConfig, EncoderConfig
 from orsa_gym.models.geo.config.lifecycle import AbsenceConfig, BirthConfig, IdentityConfig
 from orsa_gym.models.geo.config.measurement import GlimpseConfig, LightConfig, OutlineConfig
@@ -47,6 +48,7 @@ class GeoConfig(Tuning, OrsaConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_integer(f"slot_size of {self.preset}", self.slot_size, SMALLEST_SLOT)
+        check_integer("rays_per_view", self.rays_per_view, 2, MAX_IMAGE_SIDE**2)
         check_choice("value for appearance", self.appearance, (False, True))
         for name, default in _DEFAULTS.items():
             if getattr(self, name) != default:

@@ -39,6 +39,7 @@ class RendererConfig:
 
 @dataclass(frozen=True)
 class LossConfig:
+    rays_per_view: int = 160  # half anywhere, and half near edges
     charbonnier_knee: float = 0.1  # the colour error at which the loss turns from squared to linear
     sparsity_weight: float = 5e-4  # on the square root of each mask's area
     sparsity_floor: float = 1e-3  # added to that area

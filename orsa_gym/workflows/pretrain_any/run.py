@@ -73,11 +73,16 @@ def pretrain_any(
 
 
 def _check_plan(out: Path, plan: dict[str, int]) -> None:
+    """A run may be given more steps, and nothing else may change."""
     path = out / "plan.json"
     if not path.exists():
         check_vacant(out)
-        write_atomically(path, json.dumps(plan).encode())
-    elif (began := read_json(path)) != plan:
-        raise OrsaError(
-            f"The run in {out} began with other settings, {began}: give the same, or choose another folder."
-        )
+    else:
+        began = read_json(path)
+        if plan != began | {name: max(began[name], plan[name]) for name in ("perception_steps", "refiner_steps")}:
+            raise OrsaError(
+                f"The run in {out} began with other settings, {began}: give the same or more steps, or another folder."
+            )
+        if plan["perception_steps"] > began["perception_steps"] and plan["refiner_steps"] == began["refiner_steps"]:
+            raise OrsaError("Give more refiner steps as well: the refiner must learn from the new perception.")
+    write_atomically(path, json.dumps(plan).encode())

@@ -42,8 +42,9 @@ class FirstPerson:
             0.7 / math.tan(half_view), (self._height - RADIUS) / math.tan(min(self._pitch + half_view, 1.5))
         )
         self._aim = dice.pick((0.5, 0.5, 1.0))  # how far from the middle its target is, in half views
-        if dice.chance(0.35):  # it comes so close that the picture's edge cuts objects off
-            self._nearest *= dice.uniform(0.2, 0.7)
+        self._reach = 5.5  # how much farther than that it may start
+        if dice.chance(0.45):  # it comes so close that the picture's edge cuts objects off
+            self._nearest, self._reach = self._nearest * dice.uniform(0.1, 0.7), dice.pick((1.2, 5.5))
         self._half_view, self._sway = half_view, dice.log(0.01, 0.12) * dice.chance(0.25)
 
     def _fits(self, eye: Vector) -> bool:
@@ -56,7 +57,7 @@ class FirstPerson:
         stage, dice = self._stage, self._stage.dice
         for attempt in range(20 * _TRIES):
             target = _target(stage)
-            x, y, _ = add(target, heading(dice.angle()), self._nearest + dice.log(0.3, 5.5))
+            x, y, _ = add(target, heading(dice.angle()), self._nearest + dice.log(0.3, self._reach))
             if attempt >= _TRIES:
                 x, y = (dice.within(half) for half in stage.place.roaming)
             eye = (x, y, self._height)

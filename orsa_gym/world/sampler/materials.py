@@ -97,4 +97,4 @@ class Decor:
         """For lines, patches and pictures, which may be as bright as any object."""
         dice = self._dice
         material = Material(dice.pick((WHITE, BLACK)) if dice.chance(0.2) else any_color(dice, 0.55))
-        return textured(dice, material, dice.log(0.4, 3), dice.uniform(0.4, 1), 0.7) if dice.chance(0.3) else material
+        return textured(dice, material, dice.log(0.4, 3), dice.uniform(0.4, 1), 0.7) if dice.chance(0.4) else material

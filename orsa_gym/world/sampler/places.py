@@ -217,7 +217,7 @@ def maze(place: Place) -> None:
     place.roaming = (half, half)
     place.area = (half, half) if not place.inside else (min(half, 1.2 * place.area[0]), min(half, 1.2 * place.area[1]))
     _floor(place, *((_ENDLESS, _ENDLESS) if dice.chance(0.5) else (half, half)))
-    painted = dice.pick((0, 0, 0.7))
+    painted = dice.pick((0, 0, 0.3, 0.7, 1))
     looks = [
         decor.paint() if dice.chance(painted) else decor.surface(0.6) for _ in range(dice.pick((1, 1, 2, 4, 6, 9)))
     ]

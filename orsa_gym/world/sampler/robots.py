@@ -23,9 +23,9 @@ class Arm:
     def __init__(self, stage: Stage, azimuth: float, hover: float) -> None:
         dice, reach = stage.dice, max(stage.place.area)
         self._stage, self._hover = stage, hover
-        self._colors = [finished(dice, any_color(dice, 0.25), 0.6) for _ in range(3)]
+        self._colors = [finished(dice, any_color(dice, vivid), 0.6) for vivid in (0.2, 0.6, 0.25)]
         self._patchy, self._hangs = dice.pick((0, 0.25, 0.6)), dice.chance(0.15)
-        self.thickness = RADIUS * dice.log(0.45, 1.3) * max(1, reach / 2) ** 0.5
+        self.thickness = RADIUS * dice.log(0.45, 1.7) * max(1, reach / 2) ** 0.5
         self.hand_length = self.thickness * dice.uniform(3, 6)
         self._shoulder = add((0, 0, reach * dice.uniform(0.3, 1.1)), heading(azimuth), reach * dice.uniform(1.05, 1.6))
         self._link = math.hypot(*self._shoulder) * dice.uniform(0.75, 1) + 0.2 * reach

@@ -24,7 +24,7 @@ ROBOT = MAX_LABEL
 
 # The weight of each place, and the chance that its camera is among the objects.
 _PLACES = {"room": (3.0, 0.75), "maze": (2.1, 0.85), "yard": (2.1, 0.4), "table": (2.8, 0.0), "studio": (0.9, 0.1)}
-_ARMS = {"room": 0.15, "maze": 0.0, "yard": 0.2, "table": 0.65, "studio": 0.2}
+_ARMS = {"room": 0.15, "maze": 0.0, "yard": 0.2, "table": 0.75, "studio": 0.2}
 _INSIDE_VIEWS = {"walk": 7.0, "scatter": 2.3, "fixed": 0.7}
 _OUTSIDE_VIEWS = {"orbit": 3.3, "fixed": 3.0, "scatter": 1.7, "pan": 0.6, "follow": 0.9}
 _WRIST = 0.2  # of the worlds with an arm

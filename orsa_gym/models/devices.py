@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from orsa_gym._errors import OrsaError
 
 Device = str | torch.device
+
+_TRACING = ContextVar("tracing", default=False)
 
 
 def resolve_device(device: Device) -> torch.device:
@@ -39,7 +42,16 @@ def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
 
 def is_eager_on_cpu(values: torch.Tensor) -> bool:
     """Whether the host may read these values for nothing, and let them decide shapes. A traced graph has none."""
-    return values.is_cpu and not torch.compiler.is_compiling()
+    return values.is_cpu and not (_TRACING.get() or torch.compiler.is_compiling())
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    token = _TRACING.set(True)
+    try:
+        yield
+    finally:
+        _TRACING.reset(token)
 
 
 def is_known_empty(mask: torch.Tensor) -> bool:

@@ -47,7 +47,7 @@ def training_envs(spec: EnvSpec, run: Run, encoder: SlotModel | None, resume: bo
             memory=run.observation == "slots",
             reload_model=run.model if run.model and run.reload_model else False,
             trust_code=trust_code,
-            num_threads=run.threads or 1,
+            num_threads=run.threads,
         )
         unless_made.pop_all()
     return slotted

@@ -45,7 +45,8 @@ class SlotOptions(TypedDict, total=False):
     masks: bool
     memory: bool
     reload_model: bool | PathLike
-    num_threads: int
+    fast: bool
+    num_threads: int | None
     trust_code: bool
 
 
@@ -69,17 +70,20 @@ class SlotEncoder:
         masks: bool = False,
         memory: bool = True,
         reload_model: bool | PathLike = False,
-        num_threads: int = 1,
+        fast: bool = True,
+        num_threads: int | None = None,
         trust_code: bool = False,
     ) -> None:
         for name, flag in {
             "keep_image": keep_image,
             "masks": masks,
             "memory": memory,
+            "fast": fast,
             "trust_code": trust_code,
         }.items():
             check_choice(f"value for {name}", flag, (False, True))
-        check_integer("num_threads", num_threads, 1, _MOST_THREADS)
+        if num_threads is not None:
+            check_integer("num_threads", num_threads, 1, _MOST_THREADS)
         watched = _watched_folder(model, reload_model)
         with torch_threads():
             model = _obtain(model, device, trust_code)
@@ -99,6 +103,7 @@ class SlotEncoder:
             feeds=self._feeds,
             remembers=memory,
             masks=masks,
+            fast=fast,
             num_threads=num_threads,
             watcher=self._watcher,
         )

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.models.devices import upload
+from orsa_gym.models.fast.runner import FastPath
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.tensors import Memory
 from orsa_gym.wrappers.inputs import numbered
-from orsa_gym.wrappers.process import check_reachable, return_free_pages, torch_threads
+from orsa_gym.wrappers.process import check_reachable, return_free_pages, torch_threads, usable_cores
 from orsa_gym.wrappers.reloading import ModelWatcher, Version
 from orsa_gym.wrappers.rig import Feed, Shots, concatenated
 
@@ -64,11 +65,13 @@ class Memories:
         feeds: Sequence[Feed],
         remembers: bool,
         masks: bool,
-        num_threads: int,
+        fast: bool,
+        num_threads: int | None,
         watcher: ModelWatcher | None,
     ) -> None:
         self._first, self._feeds, self._remembers, self._masks = model, feeds, remembers, masks
-        self._num_threads, self._watcher, self._untrimmed = num_threads, watcher, 0
+        self._num_threads, self._watcher, self._untrimmed = num_threads or 1, watcher, 0
+        self._fast = FastPath(count, num_threads or usable_cores(), fast)
         with torch_threads(), _frozen(model):
             memory = model.initial_memory(count, num_slots).clone()  # it may be a view of the weights
         self.recall = Recall(memory, {}, np.ones(count, bool), np.zeros(count, bool))
@@ -106,12 +109,13 @@ class Memories:
         with _frozen(model):
             memory, reset = _select(self.recall.memory, rows), forget if forget.any() else None
             for index, (feed, (images, poses, depths)) in enumerate(zip(self._feeds, shots, strict=True)):
-                memory, reset = model.observe(images, poses, memory, reset, camera=feed.camera, depths=depths), None
+                memory, presence = self._fast.observe(model, images, poses, memory, reset, feed.camera, depths)
+                reset = None
                 if self._masks:
                     readout[numbered("masks", index)] = model.segment(
                         images, poses, memory, camera=feed.camera, depths=depths
                     )
-            readout |= {"slots": memory.slots, "presence": model.presence(memory.slots)}
+            readout |= {"slots": memory.slots, "presence": model.presence(memory.slots) if presence is None else presence}
         shown = {numbered("image", index): copied(each.images) for index, each in enumerate(shots) if self._masks}
         if isinstance(given, torch.Tensor):
             return memory, {name: part.float().to(given.device) for name, part in readout.items()} | shown

@@ -31,6 +31,10 @@ def torch_threads(count: int = 1) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def return_free_pages() -> None:
     """Large temporaries land in ever new parts of glibc's heap, which keeps each page that was once touched."""
     if _GLIBC is not None:

@@ -30,7 +30,8 @@ class SlotObservation(Slotted, gym.Wrapper[Observation, Any, Observation, Any], 
         memory: False clears the memory at every step.
         reload_model: Take up newer weights between episodes: True for those of the folder that `model` names, or
             another folder to watch. An episode keeps the weights that it began with.
-        num_threads: Torch's threads while the model runs, 1 by default. More help only on otherwise idle cores.
+        fast: On a CPU, run the three ORSA-T models through ONNX Runtime. False keeps plain torch.
+        num_threads: The threads that run the model. By default the fast path has one for each core, and torch has one.
         trust_code: Allow a model whose class is in Python code inside its own folder.
     """
 

@@ -54,9 +54,9 @@ def object_slots(tracks: Tracks, eyes: Tensor, level_axes: Tensor) -> Tensor:
 
 def background_slot(color: Tensor, free: Tensor, slot_size: int) -> Tensor:
     """(B, 1, D)."""
-    slot = color.new_zeros(len(color), slot_size)
-    slot[:, PARTS["color"]], slot[:, PARTS["free_distance"]] = color.clamp(0, 1), free
-    return slot[:, None]
+    given = {"color": color.clamp(0, 1), "free_distance": free}
+    sizes = _SIZES | {"code": slot_size - FIXED_SIZE}
+    return torch.cat([given.get(name, color.new_zeros(len(color), size)) for name, size in sizes.items()], 1)[:, None]
 
 
 def radii_of(slots: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from orsa_gym.models.devices import is_eager_on_cpu, is_known_empty
+from orsa_gym.models.devices import is_known_empty
 from orsa_gym.models.geo import kalman
 from orsa_gym.models.geo.box import Light
 from orsa_gym.models.geo.config import GeoConfig
@@ -86,7 +86,7 @@ def rows_to_measure(in_view: Tensor) -> Tensor:
 
     A GPU measures them all, since the host would have to wait to learn how many are in view.
     """
-    if is_eager_on_cpu(in_view):
+    if in_view.is_cpu and not torch.compiler.is_compiling():
         return in_view.flatten().nonzero()[:, 0]
     return torch.arange(in_view.numel(), device=in_view.device)
 

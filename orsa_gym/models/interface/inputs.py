@@ -130,7 +130,7 @@ class Inputs:
             warnings.warn(
                 f"These cameras differ from the model's training data in {' and '.join(differences)}, so its slots "
                 "may be poor. Check the poses' units and axes, or fine-tune it with pretrain --init.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return bool(differences)
 

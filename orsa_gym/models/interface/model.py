@@ -17,7 +17,7 @@ from orsa_gym.models.devices import in_float32, keep_freed_memory
 from orsa_gym.models.fitting import as_size, resized, unfit
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.interface.config import ModelConfig
-from orsa_gym.models.interface.inputs import Inputs
+from orsa_gym.models.interface.inputs import Checked, Inputs
 from orsa_gym.models.interface.recipe import Recipe
 from orsa_gym.models.interface.tensors import (
     Array,
@@ -175,10 +175,8 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
             depths: (B, H, W) along the optical axis, in the poses' unit, for a model that `reads_depths`.
         """
         with in_float32(self.device):
-            views = self._inputs.views(images, poses, camera, depths)
-            scenes, before = len(views.images), self._recall(memory, len(views.images), reset)
-            if self.needs_poses and not (self._has_warned or self.suits_any_world):
-                self._has_warned = self._inputs.warn_if_unfamiliar(cast(Array, poses), views.viewpoints)
+            views, before = self._checked_step(images, poses, memory, reset, camera, depths)
+            scenes = len(views.images)
             pieces = math.ceil(views.images[..., 0].numel() / _CPU_PIXELS_AT_ONCE) if views.images.is_cpu else 1
             size = math.ceil(scenes / pieces)
             parts = [
@@ -269,6 +267,21 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
     @property
     def _inputs(self) -> Inputs:
         return Inputs(self.config, self.device, self.working_size, self.needs_poses, self.suits_any_world)
+
+    def _checked_step(
+        self,
+        images: Array,
+        poses: Array | None,
+        memory: Memory | None,
+        reset: Array | None,
+        camera: Camera | None,
+        depths: Array | None,
+    ) -> tuple[Checked, Memory]:
+        views = self._inputs.views(images, poses, camera, depths)
+        before = self._recall(memory, len(views.images), reset)
+        if self.needs_poses and not (self._has_warned or self.suits_any_world):
+            self._has_warned = self._inputs.warn_if_unfamiliar(cast(Array, poses), views.viewpoints)
+        return views, before
 
     @staticmethod
     def _finished(views: Views, size: tuple[int, int]) -> Views:

@@ -51,8 +51,8 @@ def export(
     check_writable(path.parent)
     check_integer("batch_size", batch_size, 1, _LARGEST_BATCH)
     check_choice("value for depth", depth, (False, True))
-    if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
-        raise OrsaError(f"Exporting needs the extra 'onnx': run pip install {' '.join(missing)}.")
+    if not find_spec("onnxscript"):
+        raise OrsaError("Exporting needs the extra 'onnx': run pip install onnxscript.")
     from orsa_gym.workflows.export.tracing import to_onnx
 
     graph: Step | AgentStep

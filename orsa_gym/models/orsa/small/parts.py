@@ -130,9 +130,8 @@ class Refiner(nn.Module):
         initial = self.initial_token[:num_slots].expand(scenes, 1, -1, -1)
         blocks = self.embed(torch.cat([initial, history[:, window - used :], update.slots[:, None]], 1))  # Eq. 5
         sequence = (blocks + torch.cat([self.ages[:1], self.ages[-used - 1 :]])).flatten(1, 2)  # Eq. 6
-        readable = torch.arange(used + 1, -1, -1, device=filled.device) <= filled[:, None]
-        readable[:, 0] = True
-        readable = readable.repeat_interleave(num_slots, 1)
+        needed = functional.pad(torch.arange(used, -1, -1, device=filled.device), (1, 0))  # views, for each block
+        readable = needed.repeat_interleave(num_slots) <= filled[:, None]
         for layer in self.layers:
             sequence = layer(sequence, readable, num_slots if layer is self.layers[-1] else sequence.shape[1])  # Eq. 7
         return self.read(self.norm(sequence))  # Eq. 8

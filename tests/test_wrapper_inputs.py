@@ -94,7 +94,7 @@ def test_an_adapters_cameras_are_folded_into_one_memory_each_with_its_own_lens(m
     memory, views = None, [env.reset()[0] for env in alone]
     for env, view in zip(alone, views, strict=True):
         memory = model.observe(view["image"][None], view["pose"][None], memory, camera=env.camera)
-    env = SlotObservation(MujocoCameraObservation(Table(), ["eye", ABOVE], depth=True), model, masks=True)
+    env = SlotObservation(MujocoCameraObservation(Table(), ["eye", ABOVE], depth=True), model, masks=True, fast=False)
     seen, _ = env.reset()
     np.testing.assert_allclose(seen["slots"], memory.slots[0].detach(), atol=1e-5)
     np.testing.assert_array_equal(seen["depth_1"], views[1]["depth"])

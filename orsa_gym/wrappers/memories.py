@@ -115,7 +115,10 @@ class Memories:
                     readout[numbered("masks", index)] = model.segment(
                         images, poses, memory, camera=feed.camera, depths=depths
                     )
-            readout |= {"slots": memory.slots, "presence": model.presence(memory.slots) if presence is None else presence}
+            readout |= {
+                "slots": memory.slots,
+                "presence": model.presence(memory.slots) if presence is None else presence,
+            }
         shown = {numbered("image", index): copied(each.images) for index, each in enumerate(shots) if self._masks}
         if isinstance(given, torch.Tensor):
             return memory, {name: part.float().to(given.device) for name, part in readout.items()} | shown

@@ -42,6 +42,7 @@ class Place:
         area: Half the sides of the rectangle, about the origin, in which objects stand.
         inside: Whether the camera is among the objects, and not looking in from outside.
         roaming: Half the sides of the rectangle in which a camera among them may be.
+        marked: Whether its floor and walls bear many flat marks.
         steepest_hidden: The elevation under which walls would hide too much from a camera outside.
     """
 
@@ -50,6 +51,7 @@ class Place:
     area: tuple[float, float]
     inside: bool
     roaming: tuple[float, float]
+    marked: bool
     steepest_hidden: float = 0.0
     ceiling: float = math.inf
     wall_height: float = math.inf
@@ -92,15 +94,18 @@ def _upright(
 def _hang_on_wall(place: Place, foot: Vector, facing: float, half: float, high: float) -> None:
     """Pictures, doors, windows and signs."""
     dice = place.dice
-    for layer in range(dice.integer(1, 4)):
+    for layer in range(dice.integer(1, 4) + 2 * place.marked):
         width, tall = min(dice.log(0.2, 1.2), 0.8 * half), high * dice.uniform(0.08, 0.4)
+        if place.marked and dice.chance(0.7):  # as large as an object
+            tall = min(dice.log(0.12, 0.6), 0.4 * high)
+            width = min(tall * dice.pick((1, dice.log(0.5, 2))), 0.8 * half)
         level = tall if dice.chance(0.3) else dice.uniform(tall, high - tall)
         at = add(
             add(foot, heading(facing), 4 * _COAT * (layer + 2)),
             heading(facing + math.pi / 2),
             dice.within(half - width),
         )
-        shape = Shape.CYLINDER if place.inside and dice.chance(0.3) else Shape.PLANE
+        shape = Shape.CYLINDER if place.inside and dice.chance(0.4) else Shape.PLANE
         place.parts.append(_upright((width, tall), add(at, (0, 0, level)), facing, place.decor.paint(), shape))
 
 
@@ -121,7 +126,7 @@ def _walls(place: Place, half_x: float, half_y: float, high: float, level: float
         if band:
             at = add(add(foot, heading(facing), 4 * _COAT), (0, 0, high / 2 if band[2] else band[0]))
             place.parts.append(_upright((half, band[0]), at, facing, band[1]))
-        if dice.chance(pictures):
+        if dice.chance(pictures) or place.marked:
             _hang_on_wall(place, foot, facing, half, high)
 
 
@@ -157,8 +162,8 @@ def _paint_floor(place: Place, half_x: float, half_y: float) -> None:
         x, y = half_x * dice.uniform(0.3, 0.9), half_y * dice.uniform(0.3, 0.9)
         marks += [((x + width, width), (0.0, sign * y), 0.0, material, True) for sign in (-1, 1)]
         marks += [((width, y), (sign * x, 0.0), 0.0, material, True) for sign in (-1, 1)]
-    if not marks or dice.chance(0.6):
-        for _ in range(dice.integer(1, dice.pick((4, 4, 12)))):
+    if not marks or place.marked or dice.chance(0.6):
+        for _ in range(dice.integer(1, dice.pick((4, 4, 12))) + 5 * place.marked):
             half = min(dice.log(0.2, dice.pick((0.6, 1.6))), 0.5 * min(half_x, half_y))
             size = (half, half * dice.pick((1, 1, dice.log(0.08, 1))))
             at = (dice.within(half_x - 1.4 * half), dice.within(half_y - 1.4 * half))
@@ -205,7 +210,7 @@ def room(place: Place) -> None:
             else:
                 size = (thick, share * half_y, high / 2)
                 place.add_block(size, dice.within(0.7 * half_x), side * (1 - share) * half_y, material, shadows)
-    if dice.chance(0.35):
+    if place.marked or dice.chance(0.25):
         _paint_floor(place, half_x, half_y)
 
 
@@ -244,6 +249,8 @@ def maze(place: Place) -> None:
         )
         centre = (at * cell, dice.integer(1 - reach, reach - 1) * cell, _COAT * (1 + len(place.parts) / 16))
         place.parts.append(Part(Shape.PLANE, size, centre, material=decor.surface(0.6), casts_shadow=False))
+    if place.marked:
+        _paint_floor(place, half, half)
     if place.inside and high > 1.8 and dice.chance(0.3):
         _ceiling(place, half, half, 0.9 * high)
     place.steepest_hidden, place.wall_height = 0.85, high
@@ -262,7 +269,7 @@ def yard(place: Place) -> None:
         _rim(place, half_x, half_y, dice.log(0.1, 1.2))
     if dice.chance(0.25):
         _skyline(place, 4 * max(half_x, half_y), 0)
-    if dice.chance(0.45):
+    if place.marked or dice.chance(0.3):
         _paint_floor(place, half_x, half_y)
 
 
@@ -297,7 +304,7 @@ def table(place: Place) -> None:
         _walls(place, far, far, drop + far * dice.log(0.3, 1.5), -drop)
     if not is_round and dice.chance(0.25):
         _rim(place, half_x * 0.95, half_y * 0.95, dice.log(0.08, 0.7))
-    if dice.chance(0.3):
+    if place.marked or dice.chance(0.2):
         _paint_floor(place, half_x, half_y)
 
 
@@ -315,6 +322,6 @@ PLACES = {"room": room, "maze": maze, "yard": yard, "table": table, "studio": st
 def sample_place(dice: Dice, kind: str, inside: bool) -> Place:
     half, shape = dice.log(1.7, 5) if inside else dice.log(0.95, 3.8), dice.log(0.75, 1.33)
     area = (half * shape, half / shape)
-    place = Place(dice, Decor(dice), area, inside, area)
+    place = Place(dice, Decor(dice), area, inside, area, dice.chance(0.35 if inside else 0.2))
     PLACES[kind](place)
     return place

@@ -7,7 +7,15 @@ from mkdocs.structure.files import File, Files
 
 _ROOT = Path(__file__).parents[1]
 _PAGES = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/**/*.*", "assets/models/*/README.md")
-_LINKED = ("LICENSE", "CITATION.cff", "assets/*.gif", "assets/models/*/*.png", "agents/*.py", "examples/*.*", "orsa_gym/**/*.py")
+_LINKED = (
+    "LICENSE",
+    "CITATION.cff",
+    "assets/*.gif",
+    "assets/models/*/*.png",
+    "agents/*.py",
+    "examples/*.*",
+    "orsa_gym/**/*.py",
+)
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:

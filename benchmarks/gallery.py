@@ -26,7 +26,7 @@ class Shot(NamedTuple):
 
 
 def main(folder: Path, /, model: str = "orsa-t-any-v1", out: Path = Path("docs")) -> None:
-    """Of each set's last frames, the one with most objects goes into simulators.png, and the worst into failures.png."""
+    """Of each set's last frames, the fullest goes into simulators.png, and the worst into failures.png."""
     shown, failures = [], []
     for name, title in _TITLES.items():
         shots = [shot for shot in _last_frames(model, orsa_gym.load_dataset(folder / name)) if len(shot.ious)]

@@ -20,8 +20,10 @@ from orsa_gym.models.any.config import AnyConfig
 from orsa_gym.models.any.tracks import Assignment, Measurements, Tracks, Verdict, assign, update
 from orsa_gym.models.frame import SceneFrame
 from orsa_gym.models.loading import model_hash, shipped_models
+from orsa_gym.room.scene import ROOM_HALF_WIDTH
 from orsa_gym.workflows.object_scores import object_scores
-from orsa_gym.workflows.pretrain_any.run import pretrain_any
+from orsa_gym.workflows.pretrain_any.run import pretrain_any, refiner_stage
+from orsa_gym.workflows.pretrain_any.stages import run_stage
 from orsa_gym.workflows.pretrain_any.views import mirrored, shots_of
 from orsa_gym.world import sample_clip
 from tests.support import PARTIAL, observe_all, rotation, stacked
@@ -158,14 +160,17 @@ def test_an_agents_slots_lie_in_their_space_and_a_reset_clears_them(shipped):
     assert np.array_equal(envs.reset(seed=0)[0]["slots"], first["slots"])
 
 
-def test_the_free_distance_shrinks_on_the_way_to_a_wall(shipped):
-    env, free = orsa_gym.SlotObservation(gym.make(PARTIAL, look="wild").unwrapped, shipped), []
-    for seed in range(6):
-        first = env.reset(seed=seed)[0]
-        last = [env.step(0)[0] for _ in range(30)][-1]
-        free.append([each["slots"][0, shipped.spec.parts["free_distance"]].mean() for each in (first, last)])
-    before, after = np.mean(free, 0)
-    assert after < before - 0.1
+def test_the_free_distance_ahead_is_that_to_the_wall(shipped):
+    seen = orsa_gym.VectorSlotObservation(gym.make_vec(PARTIAL, 48, look="wild"), shipped).reset(seed=0)[0]
+    eyes, ahead = (
+        seen["pose"][:, :3],
+        Rotation.from_quat(seen["pose"][:, 3:], scalar_first=True).apply([0, 0, -1])[:, :2],
+    )
+    true = ((np.sign(ahead) * ROOM_HALF_WIDTH - eyes[:, :2]) / ahead).min(1) * np.linalg.norm(ahead, axis=1)
+    middle = seen["slots"][:, 0, shipped.spec.parts["free_distance"]][:, 4]
+    free = eyes[:, 2] * middle / (1 - middle)
+    assert np.median(np.abs(np.log(free / true))) < 0.25
+    assert np.corrcoef(free, true)[0, 1] > 0.5
 
 
 @pytest.mark.parametrize(
@@ -212,7 +217,7 @@ def test_fine_tuning_reads_the_true_masks_only_when_asked(wild, tmp_path):
         orsa_gym.pretrain(wild, tmp_path / "e", labels=True)
 
 
-def test_both_stages_train_every_weight_and_a_finished_run_is_kept(tmp_path):
+def test_training_from_nothing_keeps_a_finished_run_and_goes_on_when_given_more_steps(tmp_path):
     plan = {"perception_steps": 12, "refiner_steps": 3, "clips": 6, "device": "cpu", "progress": False}
     trained = pretrain_any(tmp_path, **plan)
     assert (
@@ -220,9 +225,22 @@ def test_both_stages_train_every_weight_and_a_finished_run_is_kept(tmp_path):
     )
     torch.manual_seed(0)
     untrained = type(trained)(trained.config).state_dict()
-    assert [name for name, weight in trained.state_dict().items() if torch.equal(weight, untrained[name])] == []
-    with pytest.raises(OrsaError, match="began with other settings"):
-        pretrain_any(tmp_path, **plan | {"clips": 7})
+    idle = {name for name, weight in trained.state_dict().items() if torch.equal(weight, untrained[name])}
+    assert {name.partition(".")[0] for name in idle} <= {"decoder", "refiner"}  # they wait for objects to be found
+    for other in ({"clips": 7}, {"refiner_steps": 2}):
+        with pytest.raises(OrsaError, match="began with other settings"):
+            pretrain_any(tmp_path, **plan | other)
+    with pytest.raises(OrsaError, match="more refiner steps"):
+        pretrain_any(tmp_path, **plan | {"perception_steps": 13})
+    longer = pretrain_any(tmp_path, **plan | {"perception_steps": 13, "refiner_steps": 4})
+    assert [longer.made_with[stage]["steps"] for stage in ("perception", "refiner")] == [13, 4]
+
+
+def test_the_second_stage_trains_the_whole_refiner_and_nothing_else(shipped, tmp_path):
+    model = orsa_gym.load_model(MODEL, "cpu")
+    run_stage(model, refiner_stage(model, 2, 6, 0, False), tmp_path, False)
+    for name, weight in shipped.state_dict().items():
+        assert torch.equal(weight.cpu(), model.state_dict()[name]) != name.startswith("refiner."), name
 
 
 def test_the_shipped_model_is_small_and_says_that_it_learned_from_labels(shipped):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym.models.any.cameras import Cameras, grid
-from orsa_gym.models.any.config import FAN_SIZE, AnyConfig
+from orsa_gym.models.any.config import AnyConfig
 from orsa_gym.models.layers import MixedPrecision
 
 STRIDE = 4  # an image's sides are multiples of it
@@ -26,7 +26,7 @@ class Features(NamedTuple):
     fine: Tensor  # (B, N, C)
     coarse: Tensor  # (B, N/4, C)
     log_ranges: Tensor  # (B, H/4, W/4), the distance to what each patch shows, in camera heights
-    free: Tensor  # (B, FAN_SIZE), logits: the log of the distance to a wall or obstacle, in camera heights
+    obstacles: Tensor  # (B, H/4, W/4), logits of the share of each patch that is a wall or other fixed obstacle
 
 
 class _Layer(nn.Module):
@@ -63,9 +63,9 @@ class Encoder(MixedPrecision):
         self.lift = nn.ModuleList(nn.Conv2d(coarser, finer, 1) for finer, coarser in steps)
         self.up = nn.ModuleList(_Layer(width, width) for width in widths[:-1])
         self.pixels, self.cells = nn.Linear(widths[0], 4 * (1 + config.key_size)), nn.Linear(widths[0], 2)
-        self.range, self.free = nn.Linear(widths[1], 1), nn.Linear(2 * widths[2], 1)
+        self.range, self.obstacles = nn.Linear(widths[1], 1), nn.Linear(widths[1], 1)
         with torch.no_grad():
-            for head in (self.pixels, self.cells, self.range, self.free):
+            for head in (self.pixels, self.cells, self.range, self.obstacles):
                 head.weight *= 0.2
                 head.bias.zero_()
 
@@ -86,7 +86,6 @@ class Encoder(MixedPrecision):
         foreground, keys = pixels.unflatten(1, (-1, 4)).split([1, self.key_size], 1)
         own_places = functional.pad(pixel_places(height, width, images.device), (0, 0, 0, 0, 0, self.key_size - 2))
         seeds, sharpness = self.cells(fine).unbind(-1)
-        columns = torch.cat([levels[2].mean(2), levels[2].amax(2)], 1)
         return Features(
             2 * foreground[:, 0] - 2,
             own_places.add(keys, alpha=0.25),
@@ -95,7 +94,7 @@ class Encoder(MixedPrecision):
             fine,
             coarse,
             (self.range(coarse) + log_to_floor.clamp(max=1.5)).view(scenes, height // 4, width // 4),
-            functional.interpolate(self.free(columns.mT).mT, FAN_SIZE, mode="linear")[:, 0] + 1.5,
+            (2 * self.obstacles(coarse) + 4 * rise).view(scenes, height // 4, width // 4),
         )
 
     def _u_net(self, images: Tensor, ranges: Tensor | None, geometry: Tensor, renormalize: bool) -> list[Tensor]:

@@ -13,14 +13,14 @@ from orsa_gym.models.any.cameras import Cameras, grid
 from orsa_gym.models.any.config import FAN_SIZE
 from orsa_gym.models.any.decoder import Decoder
 from orsa_gym.models.any.encoder import KEY_UNIT, by_cell, pixel_places
-from orsa_gym.models.any.perception import Percept
+from orsa_gym.models.any.perception import LOWEST_OBSTACLE, Percept
 
 _FEWEST_PIXELS = 4  # of an object that must be found
 _LEAST_IOU = 0.1  # between an object and its slot
 _TEMPERATURE = 0.1
 _OUTLINE_RAYS = 64
 _FARTHEST = 20.0  # camera heights
-_OBSTACLE_HEIGHTS = 0.1, 1.5  # in camera heights: what lies between them is in the way
+_HEADROOM = 1.5  # camera heights, above which nothing is in the way
 
 WEIGHTS = {
     "foreground": 3.0,
@@ -33,7 +33,8 @@ WEIGHTS = {
     "code": 0.06,
     "outline": 0.1,
     "range": 0.2,
-    "free": 0.3,
+    "obstacles": 0.5,
+    "free": 1.0,
 }
 
 
@@ -247,13 +248,18 @@ def _space_losses(percept: Percept, cameras: Cameras, depths: Tensor, masks: Ten
     )
     log_ranges = -functional.avg_pool2d(1 / ranges, 4).log()
     rises = cameras.rays(grid(height, width, depths.device))[..., 2].view_as(ranges)
-    heights, (low, high) = 1 + ranges * rises, _OBSTACLE_HEIGHTS
-    in_the_way = (masks == 0) & (heights > low) & (heights < high) & (ranges < _FARTHEST)
+    heights, background = 1 + ranges * rises, masks == 0
+    raised = background & (heights > LOWEST_OBSTACLE) & (ranges < _FARTHEST)
+    obstacles, known = (functional.avg_pool2d(each.float(), 4) for each in (raised, background))
+    in_the_way = raised & (heights < _HEADROOM)
     level = torch.where(in_the_way, ranges * (1 - rises.square()).clamp(min=0).sqrt(), _FARTHEST).amin(1)
     free = -functional.adaptive_max_pool1d(-level, FAN_SIZE)
     return {
         "range": (features.log_ranges - log_ranges).abs().mean(),
-        "free": (features.free.sigmoid() - free / (free + 1)).abs().mean(),
+        "obstacles": functional.binary_cross_entropy_with_logits(
+            features.obstacles, obstacles / known.clamp(min=1e-3), known
+        ),
+        "free": (percept.surroundings.free - free / (free + 1)).abs().mean(),
     }
 
 

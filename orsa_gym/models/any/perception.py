@@ -7,10 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orsa_gym.models.any.attention import Cells, Grouping, SlotAttention, pooled
-from orsa_gym.models.any.cameras import Cameras
-from orsa_gym.models.any.config import SHAPE_SIZE, AnyConfig
+from orsa_gym.models.any.cameras import Cameras, grid
+from orsa_gym.models.any.config import FAN_SIZE, SHAPE_SIZE, AnyConfig
 from orsa_gym.models.any.encoder import KEY_UNIT, LEAST_DESCENT, Encoder, Features, by_cell, pixel_places
 from orsa_gym.models.layers import mlp
+
+LOWEST_OBSTACLE = 0.1  # in camera heights
 
 _GEOMETRY_SIZE = 17
 _LEAST_MEASURED = 0.2  # the share of a mask that must have a depth
@@ -153,4 +155,17 @@ def _surroundings(
         guessed = torch.where(known > 0, known / nearness, guessed)
     foreground = functional.avg_pool2d(cells.foreground.unflatten(2, features.seeds.shape[1:]), 2)[:, 0]
     behind = 1.001 - cells.foreground
-    return Surroundings(guessed, foreground, features.free.sigmoid(), (colors * behind).sum(2) / behind.sum(2))
+    return Surroundings(
+        guessed, foreground, _free_distances(features.obstacles, cameras), (colors * behind).sum(2) / behind.sum(2)
+    )
+
+
+def _free_distances(obstacles: Tensor, cameras: Cameras) -> Tensor:
+    """Up each column of patches, the first obstacle stands where the ray through its foot comes down."""
+    _, rows, columns = obstacles.shape
+    clear = functional.logsigmoid(-obstacles.flip(1)).cumsum(1).exp()  # that nothing is in the way up to this row
+    across = grid(1, columns, obstacles.device)[:, 0].expand(len(obstacles), -1)
+    rays = cameras.rays(torch.stack([across, 1 - 2 * clear.sum(1) / rows], -1))
+    level = (1 - LOWEST_OBSTACLE) * rays[..., :2].norm(dim=-1)
+    free = level / (level + (-rays[..., 2]).clamp(min=LEAST_DESCENT))
+    return functional.interpolate((free + clear[:, -1] * (1 - free))[:, None], FAN_SIZE, mode="linear")[:, 0]

@@ -36,8 +36,7 @@ def floor_divide(g: Graph, out: Tensor, x: Tensor, y: Operand) -> str:
 
 
 def power(g: Graph, out: Tensor, x: Tensor, exponent: float) -> str:
-    op, *operands = {1: ("Identity", x), 2: ("Mul", x, x), -1: ("Reciprocal", x)}.get(exponent, ("Pow", x, exponent))
-    return elementwise(op, g, out, *operands)  # type: ignore[arg-type]
+    return elementwise("Mul", g, out, x, x) if exponent == 2 else elementwise("Pow", g, out, x, exponent)
 
 
 def clamp(g: Graph, out: Tensor, x: Tensor, low: Operand | None = None, high: Operand | None = None) -> str:

@@ -28,8 +28,9 @@ def one_env() -> Job:
     return stepping(gym.make(ENV_ID), _rng.integers(3, size=200).tolist())
 
 
-def one_env_with_slots() -> Job:
-    return stepping(orsa_gym.SlotObservation(gym.make(ENV_ID), device="cpu"), _rng.integers(3, size=200).tolist())
+def one_env_with_slots(model: str | None = None) -> Job:
+    env = orsa_gym.SlotObservation(gym.make(ENV_ID), model, device="cpu")
+    return stepping(env, _rng.integers(3, size=200).tolist())
 
 
 def vector(count: str, device: str = "", model: str | None = None) -> Job:

@@ -15,9 +15,10 @@ JOBS = {
     "pretraining scenes, 1 core": (1, "pretrain orsa-t-geo float32", "pretrain orsa-t-geo float32"),
     "1 env": (1, "one_env", "one_env"),
     "64 envs, 2 cores": (2, "vector 64", "vector 64"),
-    "64 envs with slots, 2 cores": (2, "vector 64 cpu", "vector 64 cpu"),
-    "the same, here with orsa-t-any-v1": (2, "vector 64 cpu", "vector 64 cpu orsa-t-any-v1"),
 }
+for _model in ("orsa-t-geo-room-v1", "orsa-t-any-v1", "orsa-t-small-room-v1"):
+    JOBS[f"1 env with slots, here of {_model}"] = (1, "one_env_with_slots", f"one_env_with_slots {_model}")
+    JOBS[f"64 envs with slots, 2 cores, here of {_model}"] = (2, "vector 64 cpu", f"vector 64 cpu {_model}")
 
 
 def main(checkout: Path, /, rounds: int = 7, only: tuple[str, ...] = ("",)) -> None:

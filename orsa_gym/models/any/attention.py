@@ -89,8 +89,9 @@ def shares(logits: Tensor) -> Tensor:
 def pooled(features: Features, masks: Tensor, mass: Tensor) -> tuple[Tensor, Tensor]:
     """The mean fine and coarse features under masks (B, M, N)."""
     rows, columns = features.seeds.shape[1:]
-    paired = masks.unflatten(2, (rows // 2, 2, columns)).sum(3)
-    patches = (paired[..., ::2] + paired[..., 1::2]).flatten(2)
+    # A product adds neighbouring columns several times faster than `avg_pool2d` does.
+    pairs = torch.eye(columns // 2, device=masks.device).repeat_interleave(2, 0).repeat(2, 1)
+    patches = (masks.unflatten(2, (rows // 2, 2 * columns)) @ pairs).flatten(2)
     return masks @ features.fine / mass, patches @ features.coarse / mass
 
 

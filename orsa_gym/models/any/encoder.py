@@ -116,8 +116,8 @@ class Encoder(MixedPrecision):
 
 def by_cell(planes: Tensor) -> Tensor:
     """(..., H, W) as (..., 4, N)."""
-    quarters = [planes[..., row::2, column::2] for row in (0, 1) for column in (0, 1)]
-    return torch.stack(quarters, -3).flatten(-2)
+    cells = planes.unflatten(-1, (-1, 2)).unflatten(-3, (-1, 2))
+    return cells.movedim((-3, -1), (-4, -3)).flatten(-2).flatten(-3, -2)
 
 
 def pixel_places(height: int, width: int, device: torch.device) -> Tensor:

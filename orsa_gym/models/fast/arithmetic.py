@@ -63,7 +63,9 @@ def atan2(g: Graph, out: Tensor, y: Tensor, x: Tensor) -> str:
 
 
 def reduction(op: str, g: Graph, out: Tensor, x: Tensor, dims: Sequence[int] | None = None, keep: bool = False) -> str:
-    return g.op(op, g.name(x, out.dtype), g.integers(dims or range(x.ndim)), keepdims=keep)
+    if len(axes := [dim % x.ndim for dim in dims or range(x.ndim)]) == 1 and x.shape[axes[0]] == 1:
+        return g.reshape(g.name(x, out.dtype), out.shape)
+    return g.op(op, g.name(x, out.dtype), g.integers(axes), keepdims=keep)
 
 
 def norm(g: Graph, out: Tensor, x: Tensor, order: float = 2, dims: Sequence[int] = (), keep: bool = False) -> str:

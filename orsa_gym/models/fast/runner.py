@@ -21,7 +21,7 @@ from orsa_gym.models.interface.inputs import Checked
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.tensors import Array, Memory, map_state, tensors_of
 
-_PIXELS_A_PIECE = 2**17  # more would push the layers' outputs out of the cache
+_PIXELS_A_PIECE = 2**16  # more would push the layers' outputs out of the cache
 _LEAST_TO_HALVE = 16  # frames, for two cores to share
 _SMALL_PIECE = 4  # frames, for those that are left over
 

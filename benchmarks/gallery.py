@@ -26,11 +26,11 @@ class Shot(NamedTuple):
 
 
 def main(folder: Path, /, model: str = "orsa-t-any-v1", out: Path = Path("docs")) -> None:
-    """Of each set's last frames, the fullest goes into simulators.png, and the worst into failures.png."""
+    """Of each set's last frames, the best goes into simulators.png, and the worst into failures.png."""
     shown, failures = [], []
     for name, title in _TITLES.items():
         shots = [shot for shot in _last_frames(model, orsa_gym.load_dataset(folder / name)) if len(shot.ious)]
-        shown.append(Panel(title, max(shots, key=lambda shot: len(shot.ious)).picture))
+        shown.append(Panel(title, max(shots, key=lambda shot: shot.ious.sum()).picture))
         failures.append([Panel(title, shot.picture) for shot in sorted(shots, key=lambda shot: shot.ious.mean())])
     room = gym.make("OrsaRoom-Full-v0", look="wild", split="test")
     with orsa_gym.SlotObservation(room, model, masks=True) as env:

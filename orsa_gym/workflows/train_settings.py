@@ -41,7 +41,7 @@ class TrainSettings:
         workers: Run each environment in a process of its own, as is the default for another simulator.
         save_seconds: Time between saves; 60 by default.
         device: auto (the default), cpu, cuda or cuda:N.
-        threads: Torch's threads; 1 by default, and torch's own choice for pixels.
+        threads: For torch and the encoder. By default torch has 1, or its own choice for pixels.
     """
 
     algorithm: str | None = None

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from orsa_gym.models.any import relations
 from orsa_gym.models.any.cameras import Cameras
 from orsa_gym.models.any.config import AnyConfig
+from orsa_gym.models.any.experience import EXPERIENCE_FEATURES
 from orsa_gym.models.any.pairs import NEVER, PairAttention, PairEmbedding, others
 from orsa_gym.models.any.perception import Detections, Surroundings
 from orsa_gym.models.any.relations import Gaps
@@ -31,8 +32,8 @@ class Refiner(nn.Module):
         super().__init__()
         self.config, size, pair_size = config, config.track_size, config.pair_size
         self.embed_track, self.embed_view = (
-            nn.Linear(size + relations.TRACK_FEATURES, size),
-            mlp(relations.VIEW_FEATURES, size, size),
+            nn.Linear(size + relations.TRACK_FEATURES + EXPERIENCE_FEATURES, size),
+            mlp(relations.VIEW_FEATURES + EXPERIENCE_FEATURES, size, size),
         )
         self.embed_pair = mlp(relations.PAIR_FEATURES, pair_size, pair_size)
         self.pairs = nn.ModuleList(PairEmbedding(pair_size, size, pair_size) for _ in range(_LAYERS + 1))
@@ -51,10 +52,10 @@ class Refiner(nn.Module):
         with torch.no_grad():
             gaps, (own, framed) = Gaps.of(tracks, measured), relations.of_tracks(tracks, cameras, around)
             features = relations.of_pairs(tracks, measured, gaps)
-        rows, columns = (
-            self.embed_track(torch.cat([tracks.hidden, own], -1)),
-            self.embed_view(relations.of_view(found, cameras)),
-        )
+            experience = tracks.experience.with_view(found.objectness)
+        rows = self.embed_track(torch.cat([tracks.hidden, own, experience.features(own.shape[1])], -1))
+        seen = relations.of_view(found, cameras)
+        columns = self.embed_view(torch.cat([seen, experience.features(seen.shape[1])], -1))
         allowed = tracks.used[..., None] & measured.valid[:, None]
         pairs = self.pairs[0](self.embed_pair(features), rows, columns)
         for of_tracks, of_view, embed in zip(self.of_tracks, self.of_view, self.pairs[1:], strict=True):
@@ -89,7 +90,9 @@ class Refiner(nn.Module):
         presence = 2 * self.presence(self.twins(hidden, self.twin_pairs(twins, hidden, hidden), rivals))[..., 0]
         # What is out of view rests, so that it cannot fade however long the camera looks elsewhere.
         judged = after.used & (framed | (after.unseen == 0))
+        dropped = judged & (tracks.presence > 0) & (presence < 0)
         after = after._replace(
+            experience=experience.with_outcomes(dropped, after.sightings * (after.unseen == 0)),
             presence=torch.where(judged, presence, tracks.presence),
             hidden=torch.where(judged[..., None], hidden, tracks.hidden),
         )

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from orsa_gym.models.any.config import SHAPE_SIZE, AnyConfig
+from orsa_gym.models.any.experience import Experience
 from orsa_gym.models.any.perception import Detections
 from orsa_gym.models.devices import as_float64
 
@@ -29,6 +30,7 @@ class Tracks(NamedTuple):
     sightings: Tensor  # (B, K), how many views have shown it
     unseen: Tensor  # (B, K), how many views have passed since the last of those
     hidden: Tensor  # (B, K, H)
+    experience: Experience
 
     @classmethod
     def empty(cls, scenes: int, count: int, config: AnyConfig, device: torch.device) -> "Tracks":
@@ -37,7 +39,8 @@ class Tracks(NamedTuple):
 
         looks, covariances = zeros(3 + SHAPE_SIZE + config.code_size), zeros(3, 3) + torch.eye(3, device=device)
         known = zeros(3), covariances, zeros(3), zeros(), looks, zeros(3), zeros(), zeros()
-        return cls(zeros().bool(), zeros() + ABSENT, *known, zeros(config.track_size))
+        experience = Experience(*torch.zeros(len(Experience._fields), scenes, device=device))
+        return cls(zeros().bool(), zeros() + ABSENT, *known, zeros(config.track_size), experience)
 
 
 class Measurements(NamedTuple):
@@ -105,7 +108,7 @@ def assign(tracks: Tracks, valid: Tensor, logits: Tensor) -> Assignment:
 
 
 def update(tracks: Tracks, measured: Measurements, verdict: Verdict, assignment: Assignment) -> Tracks:
-    """One step of a Kalman filter in information form. `presence` and `hidden` are left to the refiner."""
+    """One step of a Kalman filter in information form. The refiner sets `presence`, `hidden` and `experience`."""
     (matched, born), identity = assignment, torch.eye(3, device=tracks.used.device)
     hits, is_new = matched.sum(2), born.sum(2) > 0
     shares, seen = matched / hits.clamp(min=1)[..., None], hits > 0

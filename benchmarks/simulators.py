@@ -107,12 +107,13 @@ def record(folder: Path, /, names: tuple[str, ...] = tuple(SIMULATORS), episodes
 
 def score(folder: Path, model: str, /, num_slots: int | None = None, depth: bool = False) -> None:
     """Print a line of JSON for each dataset in the folder, and one for their mean."""
-    from orsa_gym.workflows.object_scores import object_scores
+    from orsa_gym.workflows.object_scores import object_floors, object_scores
 
     loaded, rows = orsa_gym.load_model(model), []
     for manifest in sorted(folder.glob("*/manifest.json")):
         dataset = orsa_gym.load_dataset(manifest.parent)
         rows.append(object_scores(loaded, dataset, posed_camera(dataset), num_slots, depth))
+        rows[-1] |= {f"{name}_by_hue": value for name, value in object_floors(dataset).items()}
         _print(manifest.parent.name, rows[-1])
     if not rows:
         raise SystemExit(f"{folder} holds no dataset: record first.")

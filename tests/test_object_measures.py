@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import orsa_gym
 from orsa_gym.metrics.objects import false_masks, locate, object_ious, seen_objects
+from orsa_gym.workflows.object_scores import object_floors
 
 
 def painted(*spans, side=64):
@@ -67,3 +69,13 @@ def test_located_is_the_best_of_all_matchings_in_any_unit(seed, unit):
     (slots, objects), radii = rng.random((2, 4, 2)), rng.uniform(0.1, 0.5, 4)
     most = max((np.hypot(*(objects - order).T) <= radii).sum() for order in permutations(slots))
     assert locate(unit * slots, unit * objects, unit * radii).located.sum() == most
+
+
+def test_the_floor_is_the_hue_rules_score(tmp_path):
+    """A red object that the rule finds, a grey one that it misses, and a blue patch of paint."""
+    images, masks = np.full((2, 64, 64, 3), 128, np.uint8), np.zeros((2, 64, 64), np.uint8)
+    images[:, :8, :8], images[:, 40:48, :8] = (255, 0, 0), (0, 0, 255)
+    masks[:, :8, :8], masks[:, 20:28, :8] = 1, 2
+    with orsa_gym.DatasetWriter(tmp_path, orsa_gym.Camera(60)) as writer:
+        writer.add_episode(images, masks=masks, poses=np.float32(2 * [[0, 0, 1, 1, 0, 0, 0]]))
+    assert object_floors(orsa_gym.load_dataset(tmp_path)) == {"object_iou": 0.5, "false_masks": 1}

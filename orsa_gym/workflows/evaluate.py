@@ -16,7 +16,7 @@ from orsa_gym.metrics.hue_rule import segment_by_hue
 from orsa_gym.models.devices import Device
 from orsa_gym.models.loading import ModelSource, obtain_model
 from orsa_gym.workflows.following import NEEDED_ARRAYS, follow, object_figures
-from orsa_gym.workflows.object_scores import object_scores
+from orsa_gym.workflows.object_scores import object_floors, object_scores
 from orsa_gym.workflows.predicting import plan_views, predict, spaced, still_frames
 from orsa_gym.workflows.sheet import Prediction, write_sheet
 
@@ -113,6 +113,7 @@ def evaluate(
     figures |= {"mse_mean_image": float(np.mean(mean_square - mean**2)), "note": plan.note, "floors": _means(floors)}
     if camera and {"masks", "object_radii"} <= set(dataset.names):
         figures |= object_scores(loaded, dataset, camera, num_slots, depth=loaded.reads_depths and dataset.has_depths)
+        figures["floors"] |= object_floors(dataset)
     return Evaluation(len(episodes), len(dataset) - len(episodes), **figures)
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from orsa_gym.camera import Camera, z_up_rotation
 from orsa_gym.data.dataset import Episode
 from orsa_gym.metrics import objects
+from orsa_gym.metrics.hue_rule import segment_by_hue
 from orsa_gym.metrics.tracking import PRESENT
 
 if TYPE_CHECKING:
@@ -30,16 +31,39 @@ def object_scores(
     for episode in episodes:
         for name, some in _episode_scores(model, episode, camera, num_slots, depth):
             values[name].extend(some)
+    return _means(values)
+
+
+def object_floors(episodes: Sequence[Episode]) -> dict[str, float]:
+    """`object_iou` and `false_masks` of the hue rule, on the same views."""
+    values: dict[str, list[float]] = defaultdict(list)
+    for episode in episodes:
+        views, truths, robots = _truth(episode)
+        for labels, *truth in zip(
+            segment_by_hue(episode.rectified("images", views) / 255), truths, robots, strict=True
+        ):
+            values["object_iou"].extend(objects.object_ious(labels, *truth))
+            values["false_masks"].append(objects.false_masks(labels, *truth))
+    return _means(values)
+
+
+def _means(values: dict[str, list[float]]) -> dict[str, float]:
     return {name: float(np.mean(all_values)) for name, all_values in values.items() if all_values}
+
+
+def _truth(episode: Episode) -> tuple[range, NDArray[Any], NDArray[Any]]:
+    """The views that are scored, their true masks and their robot's."""
+    views = range(min(len(episode), objects.VIEWS_TO_LOCATE))
+    truths = episode.rectified("masks", views)
+    robots = episode.rectified("robot_mask", views) if "robot_mask" in episode else np.zeros(truths.shape, bool)
+    return views, truths, robots
 
 
 @torch.no_grad()
 def _episode_scores(
     model: "SlotModel", episode: Episode, camera: Camera, num_slots: int | None, depth: bool
 ) -> Iterator[tuple[str, Any]]:
-    memory, views = model.initial_memory(1, num_slots), range(min(len(episode), objects.VIEWS_TO_LOCATE))
-    truths = episode.rectified("masks", views)
-    robots = episode.rectified("robot_mask", views) if "robot_mask" in episode else np.zeros(truths.shape, bool)
+    memory, (views, truths, robots) = model.initial_memory(1, num_slots), _truth(episode)
     for view in views:
         frame = episode.rectified("images", [view]), episode.rectified("poses", [view])
         depths = episode.rectified("depths", [view]) if depth else None

@@ -63,7 +63,16 @@ class FirstPerson:
             eye = (x, y, self._height)
             if self._fits(eye) and (attempt >= 2 * _TRIES or stage.place.in_sight(eye, target)):
                 break
+        if dice.chance(0.15):
+            return self._astray(eye)
         return eye, _bearing(eye, target) + dice.near(self._aim * self._half_view)
+
+    def _astray(self, eye: Vector) -> tuple[Vector, float]:
+        """Walked on in any direction until it is close to whatever is in the way."""
+        way, gap = self._stage.dice.angle(), self._stage.dice.log(0.1, 2)
+        while self._fits(add(eye, heading(way), gap + _GIRTH)) and self._fits(ahead := add(eye, heading(way), _GIRTH)):
+            eye = ahead
+        return eye, way
 
     def _pose(self, eye: Vector, way: float) -> Pose:
         near, sway = self._stage.dice.near, self._sway

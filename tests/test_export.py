@@ -49,7 +49,7 @@ def test_an_agent_has_the_slots_and_the_policy_that_it_has_in_torch(agent_file, 
     """The tolerance is the traces', since the light's filter magnifies rounding."""
     graph, agent, errors = Graph(agent_file), load_agent(PARTIAL, "cpu"), []
     assert not capfd.readouterr().err
-    with agent.wrap(gym.make(PARTIAL), keep_image=True) as env:
+    with agent.wrap(gym.make(PARTIAL), keep_image=True, fast=False) as env:
         seen = env.reset(seed=1)[0]
         for _ in range(80):
             outputs = graph(**{name: seen[name][None] for name in graph.inputs if name != "memory"})

@@ -46,7 +46,7 @@ def vector(count: str, device: str = "", model: str | None = None) -> Job:
 
 
 def observe(count: str) -> Job:
-    """`model.observe` alone, on recorded frames."""
+    """`model.observe` alone, which is plain torch, on recorded frames."""
     model, envs = orsa_gym.load_model(device="cpu"), gym.make_vec(ENV_ID, int(count))
     envs.reset(seed=0)
     frames = [envs.step(_rng.integers(3, size=envs.num_envs))[0] for _ in range(max(640 // envs.num_envs, 10))]

@@ -66,13 +66,14 @@ def spread(values: NDArray[np.float64] | list[float], style: str) -> str:
 
 def ratios(rates: Rates) -> Rates:
     """Each is taken within a round."""
-    step_and_observe = 1 / rates["1 env, 1 core"] + 1 / rates["observe alone, 1 frame, 1 core"]
     return {
         "1 env against Miniworld": rates["1 env, 1 core"] / rates[PEER],
         "64 envs on 2 cores against Miniworld": rates["64 envs, 2 cores"] / rates[PEER],
         "64 envs, 2 cores against 1": rates["64 envs, 2 cores"] / rates["64 envs, 1 core"],
         "arithmetic, 2 cores against 1": rates["float32 operations, 2 cores"] / rates["float32 operations, 1 core"],
-        "time of 1 env with slots against step and observe": 1 / rates["1 env with slots, 1 core"] / step_and_observe,
+        "1 env with slots against observe alone": (
+            rates["1 env with slots, 1 core"] / rates["observe alone, 1 frame, 1 core"]
+        ),
         "time a step, 640 envs against 64": rates["64 envs, 2 cores"] / rates["640 envs, 2 cores"],
         "the same with slots": rates["64 envs with slots, 2 cores"] / rates["640 envs with slots, 2 cores"],
     }

@@ -154,7 +154,7 @@ def test_free_pages_are_returned_at_intervals(model, monkeypatch):
     envs = VectorSlotObservation(gym.make_vec(PARTIAL, 2), model)
     for _ in range(5):
         envs.reset()
-    assert len(trims) == 2
+    assert len(trims) == 3
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ class Memories:
         watcher: ModelWatcher | None,
     ) -> None:
         self._first, self._feeds, self._remembers, self._masks = model, feeds, remembers, masks
-        self._num_threads, self._watcher, self._untrimmed = num_threads or 1, watcher, 0
+        self._num_threads, self._watcher = num_threads or 1, watcher
+        self._untrimmed = _FRAMES_PER_TRIM  # the first call leaves most behind
         self._fast = FastPath(count, num_threads or usable_cores(), fast)
         with torch_threads(), _frozen(model):
             memory = model.initial_memory(count, num_slots).clone()  # it may be a view of the weights

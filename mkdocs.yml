@@ -13,6 +13,7 @@ nav:
       - Environments: docs/environments.md
       - Slots: docs/slots.md
       - Agents: docs/agents.md
+      - Benchmark: docs/benchmark.md
       - Pretraining: docs/pretraining.md
       - Evaluation: docs/evaluation.md
       - Export to ONNX: docs/export.md

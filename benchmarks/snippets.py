@@ -17,7 +17,7 @@ import tyro
 _ROOT = Path(__file__).parents[1]
 _PAGES = ("README.md", "assets/models/*/README.md", "docs/*.md")
 _BLOCK = re.compile(r"(?:`([\w.]+)`:\s+)?```(sh|python|toml)\n(.*?)```", re.DOTALL)  # "`NAME`:" before it makes a file
-_LEFT_OUT = ("make ", "FIRST_MACHINE", "dinov2")  # .ci/run has the first; the others need several machines, a download
+_LEFT_OUT = ("make ", "FIRST_MACHINE", "slurm", "dinov2")  # .ci/run has the first; the rest need more than this machine
 _SHORTER = {
     r"--minutes \d+": "--minutes 0.05",
     r"--steps \d+": "--steps 4",
@@ -26,7 +26,7 @@ _SHORTER = {
     r"(--preset lorm-small)": r"\1 --steps 4",
     r"(orsa-gym reproduce --protocols)": r"orsa-gym reproduce --scenes 4 --protocols",
     r"(benchmarks.training seeds)": r"\1 --minutes 0.02",
-    r"(-m benchmarks.agents)": r"\1 --only Partial-random",
+    r"(orsa-gym benchmark (?:.*\\\n)*.*)": r"\1 --steps 4 --episodes 2 --seeds 1",
     r"learn\([\d_]+\)": "learn(1024)",
 }
 

@@ -13,6 +13,8 @@ from orsa_gym._state import get_state, set_state
 from orsa_gym.camera import Camera, look_at
 from orsa_gym.room.registry import register_bundled_envs as _register_bundled_envs
 from orsa_gym.room.registry import register_env
+from orsa_gym.room.room_physics import RoomPhysics
+from orsa_gym.room.scene import Rectangle, Solid
 from orsa_gym.room.tasks import Task
 from orsa_gym.spec import SlotSpace, SlotSpec
 
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from orsa_gym.models.loading import load_model
     from orsa_gym.training.loop import pretrain
     from orsa_gym.training.settings import PretrainSettings
+    from orsa_gym.workflows.benchmark.run import benchmark
+    from orsa_gym.workflows.benchmark.settings import BenchmarkSettings
     from orsa_gym.workflows.collect import collect
     from orsa_gym.workflows.evaluate import evaluate
     from orsa_gym.workflows.export.run import export
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Batch",
+    "BenchmarkSettings",
     "Camera",
     "Clips",
     "DatasetWriter",
@@ -63,17 +68,21 @@ __all__ = [
     "PretrainSettings",
     "Recipe",
     "RecordEpisodes",
+    "Rectangle",
+    "RoomPhysics",
     "Schedule",
     "SlotModel",
     "SlotObservation",
     "SlotSpace",
     "SlotSpec",
+    "Solid",
     "Task",
     "TrainSettings",
     "VectorSlotObservation",
     "Viewpoints",
     "Views",
     "__version__",
+    "benchmark",
     "collect",
     "evaluate",
     "export",
@@ -115,6 +124,8 @@ _LAZY_MODULES = {
     "SlotObservation": "wrappers.single",
     "TrainSettings": "workflows.train_settings",
     "VectorSlotObservation": "wrappers.vector",
+    "BenchmarkSettings": "workflows.benchmark.settings",
+    "benchmark": "workflows.benchmark.run",
     "collect": "workflows.collect",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export.run",

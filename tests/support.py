@@ -11,6 +11,7 @@ from orsa_gym.models.presets import PRESETS
 ROOT = Path(__file__).parent.parent
 PARTIAL, FULL = "OrsaRoom-Partial-v0", "OrsaRoom-Full-v0"
 SHAPE, ODD_ONE_OUT, RECALL, PUSH = (f"OrsaRoom-{name}-v0" for name in ("Shape", "OddOneOut", "Recall", "Push"))
+MATCH, TOUR, SORT = (f"OrsaRoom-{name}-v0" for name in ("Match", "Tour", "Sort"))
 ROOMS = [spec.id for spec in gym.registry.values() if is_room(spec)]
 # test_any.py holds orsa-t-any to the same, with its shipped weights.
 WITH_A_WIDTH = [name for name, preset in PRESETS.items() if hasattr(preset.network.config_class, "width")]

@@ -111,3 +111,21 @@ def test_sb3s_own_zip_from_the_first_release_loads(tmp_path, model):
     ppo.save(tmp_path / "ppo")
     seen = shipped.obs_to_tensor(envs.reset())[0]
     assert PPO.load(tmp_path / "ppo").policy.predict_values(seen) == shipped.predict_values(seen)
+
+
+def test_with_relations_it_learns_to_pick_the_twin_of_a_slot_that_stands_apart():
+    """The codes are new in every scene, and two other slots are twins as well, so only comparing can tell."""
+    torch.manual_seed(0)
+    slots = SlotSpace(SlotSpec(9, {"position": slice(0, 3)}), 6)
+    extractor = SlotExtractor(spaces.Dict(slots=slots, agent=spaces.Box(-1, 1, (4,))), pushing=False, relations=True)
+    head = torch.nn.Linear(extractor.features_dim, 2)
+    optimizer = torch.optim.Adam([*extractor.parameters(), *head.parameters()], 5e-3)
+    for _ in range(200):
+        places, codes = 4 * torch.rand(32, 6, 3) * torch.tensor([1, 1, 0]) - 2, torch.randn(32, 4, 6)
+        places[:, 0, 0] -= 7
+        seen = {"slots": torch.cat([places, codes[:, [0, 0, 1, 1, 2, 3]]], -1), "agent": torch.eye(4)[32 * [2]]}
+        loss = (head(extractor(seen)) - places[:, 1, :2]).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    assert loss < 0.2 * places[:, 1, :2].var()

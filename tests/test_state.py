@@ -17,7 +17,7 @@ import orsa_gym
 from orsa_gym import OrsaError, get_state, set_state
 from orsa_gym.room.tasks import TouchColor
 from orsa_gym.room.variations import Variations, Varied
-from tests.support import FULL, PARTIAL, PUSH, RECALL, ROOMS, ROOT, Foreign
+from tests.support import FULL, PARTIAL, PUSH, RECALL, ROOMS, ROOT, TOUR, Foreign
 
 
 def unpickled(value):
@@ -74,14 +74,15 @@ def check_copies(env, steps=100):
 @pytest.mark.parametrize("env_id", ROOMS)
 def test_a_room_goes_on_from_a_copy_or_a_state_as_it_would_have(env_id, observation):
     def make():
-        return gym.make(env_id, observation=observation, ground_truth=True, image_size=16, objects=(4, 7))
+        return gym.make(env_id, observation=observation, ground_truth=True, image_size=16, objects=(6, 7))
 
     check_copies(started(make()))
     check_restores(make)
 
 
 @pytest.mark.parametrize(
-    ("env_id", "mode"), [*((env_id, "NextStep") for env_id in ROOMS), (PUSH, "SameStep"), (RECALL, "Disabled")]
+    ("env_id", "mode"),
+    [*((env_id, "NextStep") for env_id in ROOMS if env_id != TOUR), (PUSH, "SameStep"), (RECALL, "Disabled")],
 )
 def test_a_vector_room_goes_on_across_autoresets_as_it_would_have(env_id, mode):
     def make():

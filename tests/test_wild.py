@@ -28,7 +28,7 @@ def test_the_wild_look_changes_the_images_and_nothing_else(env_id):
     for actions in np.random.default_rng(0).integers(3, size=(30, 4)):
         (seen, *outcome, info), (wild_seen, *wild_outcome, wild_info) = plain.step(actions), wild.step(actions)
         assert np.array_equal(outcome, wild_outcome)
-        assert all(np.array_equal(seen[name], wild_seen[name]) for name in ("pose", "agent", "goal"))
+        assert all(np.array_equal(seen[name], wild_seen[name]) for name in seen.keys() - {"image"})
         assert np.mean(info["segmentation"] == wild_info["segmentation"]) > 0.998
         assert np.mean(np.abs(info["depth"] - wild_info["depth"]) <= 0.03 * info["depth"]) > 0.998
         differences.append(np.abs(seen["image"].astype(int) - wild_seen["image"]).mean())

@@ -12,7 +12,7 @@ import tyro
 from rich.text import Text
 
 from orsa_gym._errors import OrsaError
-from orsa_gym.cli.commands import agents, data, exporting, importing, machine, models
+from orsa_gym.cli.commands import agents, benchmarking, data, exporting, importing, machine, models
 from orsa_gym.cli.settings import CONSTRUCTORS
 
 _COMMANDS = (
@@ -27,6 +27,7 @@ _COMMANDS = (
     models.reproduce,
     agents.train,
     agents.play,
+    benchmarking.benchmark,
     exporting.export,
     machine.doctor,
 )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from orsa_gym._state import Restorable
 from orsa_gym.room.picture import Overview, draw_overview, draw_picture
+from orsa_gym.room.room_physics import RoomPhysics
 from orsa_gym.room.rooms import METADATA, Arrays, Rooms, RoomsState
 from orsa_gym.room.scene import Scene
 from orsa_gym.room.settings import RoomSettings
@@ -43,6 +44,11 @@ class RoomEnv(gym.Env[Arrays, Any], Restorable):
         return self._rooms.task
 
     @property
+    def physics(self) -> RoomPhysics:
+        """What the task's methods are given."""
+        return self._rooms.each[0]
+
+    @property
     def opening(self) -> bool:
         """Whether the next action will be ignored, and the agent turned."""
         return bool(self._rooms.opening[0])
@@ -65,7 +71,7 @@ class RoomEnv(gym.Env[Arrays, Any], Restorable):
         transition = self._rooms.step(_ONLY_ROW, self._rooms.commands(action, ()))
         observation, info = self.look()
         # Any step may be the last, since the time limit is applied outside.
-        info["is_success"] = bool(transition.succeeded[0])
+        info["is_success"] |= bool(transition.succeeded[0])
         return observation, float(transition.rewards[0]), bool(transition.terminated[0]), False, info
 
     @property

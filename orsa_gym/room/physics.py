@@ -10,12 +10,31 @@ from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
 from orsa_gym._files import bundled
+from orsa_gym.room.furniture import (
+    BARE,
+    GEOM_TYPES,
+    SURFACES,
+    UNUSED_POSITION,
+    Capacity,
+    Furniture,
+    add_solids,
+    furnish,
+)
 from orsa_gym.room.scene import AGENT_RADIUS, ROOM_HALF_WIDTH, Scene
-from orsa_gym.room.step_kernels import find_clear, note_contacts, plan_motions, read_poses, steer, turn_ring
+from orsa_gym.room.shifts import CAMERA_FOVY, CAMERA_RISE
+from orsa_gym.room.step_kernels import (
+    avoid_walls,
+    find_clear,
+    note_contacts,
+    plan_motions,
+    read_poses,
+    steer,
+    turn_ring,
+)
 
 Rows = NDArray[np.intp]
 Listener = Callable[[Rows], None]
-Extension = Callable[[Any, int], None]  # takes the room's MjSpec, and the most objects
+Extension = Callable[[Any, int], None]  # takes the room's MjSpec, and the most geoms that a scene adds to it
 
 STRIDE = 0.4  # metres
 TURN = math.radians(30)
@@ -24,12 +43,11 @@ TURN = math.radians(30)
 # brakes and senses what the fourth ran into.
 _IN_THE_CLEAR, _NEAR_CONTACT = np.array([1.0]), np.array([0.25, 0.25, 0.25, 0.25, 0.0])
 _CLEARANCE = AGENT_RADIUS + 0.001
-_GEOM_TYPES = np.array([mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CYLINDER], int)
 _BOUNDING_RADII = np.sqrt([3, 1, 2])
-_UNUSED_POSITION = (0.0, 0.0, -10.0)
+_NO_WALLS = 1e6  # metres
 _POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
 _OLDEST_MUJOCO = (4, 2)  # they run on its `mujoco.batch`
-_SURFACES = slice(0, 5)  # the floor, then the walls
+_SURFACES = slice(SURFACES)
 
 # Every model field that `load` writes, since each is part of a saved state.
 _SCENE_FIELDS = ("geom_type", "geom_size", "geom_rbound", "geom_rgba", "light_pos", "light_diffuse", "light_ambient")
@@ -41,15 +59,23 @@ _MASS, _INERTIA = 0.2, 0.05
 _DRAG = (2.0, 2.0, 200.0, 200.0, 200.0, 1.0)
 
 
-def _compile_room(max_objects: int, movable: bool, extend: Extension | None) -> mujoco.MjModel:
+def _compile_room(
+    max_objects: int, movable: bool, extend: Extension | None, capacity: Capacity, shifted_camera: str | None
+) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_file(str(bundled("assets", "room.xml")))
+    if capacity != BARE:
+        furnish(spec, capacity)
+    if shifted_camera:
+        spec.camera(shifted_camera).pos[2] += CAMERA_RISE
+        spec.camera(shifted_camera).fovy = CAMERA_FOVY
     for index in range(max_objects):
         name = f"object{index}"
-        body = spec.worldbody.add_body(name=name, mocap=not movable, pos=_UNUSED_POSITION)
+        body = spec.worldbody.add_body(name=name, mocap=not movable, pos=UNUSED_POSITION)
         if movable:
             body.add_freejoint()
             body.explicitinertial, body.mass, body.inertia, body.ipos = True, _MASS, 3 * [_INERTIA], np.zeros(3)
         body.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_BOX, size=[0.5] * 3)
+        add_solids(body, capacity.parts)
         spec.add_sensor(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
             objtype=mujoco.mjtObj.mjOBJ_GEOM,
@@ -59,7 +85,7 @@ def _compile_room(max_objects: int, movable: bool, extend: Extension | None) -> 
             intprm=[1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1],
         )
     if extend:
-        extend(spec, max_objects)
+        extend(spec, max_objects * (1 + capacity.parts) + capacity.walls + capacity.marks)
     model = spec.compile()
     model.dof_damping[3:].reshape(-1, len(_DRAG))[:] = _DRAG
     return model
@@ -71,11 +97,21 @@ class Physics:
     Attributes:
         stances: A live (N, 3) view of each agent's x, y and heading.
         object_positions: A live (N, M, 3) view of the objects' centres.
-        first_object: The geom id of object 0; the others follow it.
+        first_object: The geom id of object 0.
+        object_stride: How many ids there are from one object's to the next's.
+        furniture: None for a bare room.
         tints: The colours (5, 3) of the floor and the walls, which a scene's brightness multiplies.
     """
 
-    def __init__(self, count: int, max_objects: int, movable: bool = False, extend: Extension | None = None) -> None:
+    def __init__(
+        self,
+        count: int,
+        max_objects: int,
+        movable: bool = False,
+        extend: Extension | None = None,
+        capacity: Capacity = BARE,
+        shifted_camera: str | None = None,
+    ) -> None:
         if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST_MUJOCO:
             raise OrsaError(
                 "The rooms need MuJoCo {}.{} or later, and this is {}. Adapters, models and agents in other simulators "
@@ -83,10 +119,13 @@ class Physics:
             )
         from mujoco.batch import Batch
 
-        self.model, self._movable = _compile_room(max_objects, movable, extend), movable
+        self.model, self._movable = _compile_room(max_objects, movable, extend, capacity, shifted_camera), movable
         # One thread, because MuJoCo's own pool would not survive a fork.
         self.batch = Batch(self.model, count, nthread=1)
         self.first_object: int = self.model.geom("object0").id
+        self.object_stride, self._bounds = 1 + capacity.parts, tuple(map(float, capacity.bounds))
+        self._objects = slice(self.first_object, None, self.object_stride)
+        self.furniture = None if capacity == BARE else Furniture(self.batch, capacity, self.first_object)
         self.stances: NDArray[np.float64] = self.batch.bind("qpos")[:, :3]
         self._mocap_rotations = self.batch.bind("mocap_quat")
         if movable:
@@ -94,12 +133,12 @@ class Physics:
             self._places, self._rotations = bodies[..., :3], bodies[..., 3:]
         else:
             self._places, self._rotations = self.batch.bind("mocap_pos")[:, 1:], self._mocap_rotations[:, 1:]
-        self.object_positions: NDArray[np.float64] = self.batch.bind("geom_xpos")[:, self.first_object :]
+        self.object_positions: NDArray[np.float64] = self.batch.bind("geom_xpos")[:, self._objects]
         self._camera_positions, self._camera_rotations = self.batch.bind("cam_xpos"), self.batch.bind("cam_xmat")
         self._empty_room, self.tints = self.batch.state[0].copy(), self.model.geom_rgba[_SURFACES, :3]
-        self._radii = self.batch.expand("geom_rbound")[:, self.first_object :]
+        self._radii = self.batch.expand("geom_rbound")[:, self._objects]
         self._speeds = [shares / self.model.opt.timestep for shares in (_IN_THE_CLEAR, _NEAR_CONTACT)]
-        fields = _SCENE_FIELDS + _CONTACT_FIELDS if movable else _SCENE_FIELDS
+        fields = _SCENE_FIELDS + (_CONTACT_FIELDS if movable else ()) + (("geom_pos",) if self.furniture else ())
         self._changing = (self.batch.state, *map(self.batch.expand, fields))
 
     def get_state(self) -> list[NDArray[Any]]:
@@ -118,10 +157,10 @@ class Physics:
         self._rotations[row, :count, ::3] = [(math.cos(a), math.sin(a)) for a in scene.yaws / 2]
         if self._movable:  # the floor would throw up the bodies that are kept beneath it
             for name in _CONTACT_FIELDS:
-                field(name)[row, self.first_object :] = self._places[row, :, 2] > 0
+                field(name)[row, self._objects] = self._places[row, :, 2] > 0
 
-        objects = slice(self.first_object, self.first_object + count)
-        field("geom_type")[row, objects] = _GEOM_TYPES[scene.shapes]
+        objects = slice(self.first_object, self.first_object + count * self.object_stride, self.object_stride)
+        field("geom_type")[row, objects] = GEOM_TYPES[scene.shapes]
         field("geom_size")[row, objects] = scene.half_sizes[:, None]
         field("geom_rbound")[row, objects] = scene.half_sizes * _BOUNDING_RADII[scene.shapes]
 
@@ -129,7 +168,10 @@ class Physics:
         colors[_SURFACES, :3] = self.tints * np.array([scene.floor_brightness] + 4 * [scene.wall_brightness])[:, None]
         colors[objects, :3] = scene.albedos
         colors[: objects.stop, :3] *= scene.tint  # on matte surfaces, the same picture as from tinted lamps
-        colors[objects, 3], colors[objects.stop :, 3] = 1, 0
+        colors[self.first_object :, 3] = 0
+        colors[objects, 3] = 1
+        if self.furniture:
+            self.furniture.load(row, scene)
 
         field("light_pos")[row, 0] = scene.lamp_position
         field("light_diffuse")[row, 0] = scene.lamp_strength
@@ -154,7 +196,10 @@ class Physics:
         motions, clear = self.motions(rows, commands), np.zeros(len(rows), bool)
         objects, touched = (self.object_positions, self._radii), np.zeros((len(rows), self._radii.shape[1]), bool)
         if not self._movable:
-            find_clear(self.stances, *objects, rows, motions, _CLEARANCE, ROOM_HALF_WIDTH, clear)
+            half_width = _NO_WALLS if self.furniture else ROOM_HALF_WIDTH
+            find_clear(self.stances, *objects, rows, motions, _CLEARANCE, half_width, clear)
+            if self.furniture:
+                avoid_walls(self.stances, *self.furniture.walls(), self._bounds, rows, motions, _CLEARANCE, clear)
         kinds = clear.nonzero()[0], (~clear).nonzero()[0]
         for chosen, speeds in zip(kinds, self._speeds, strict=True):
             if len(chosen):
@@ -166,6 +211,11 @@ class Physics:
                     moved(part)
                 note_contacts(record["sensordata"], chosen, touched)
         return touched
+
+    def drawn_geoms(self, scene: Scene) -> list[int]:
+        """The geoms of the surfaces, and of the scene's objects, inner walls and solids."""
+        objects = range(self.model.ngeom)[self._objects][: len(scene.shapes)]
+        return [*range(SURFACES), *objects, *(self.furniture.geoms(scene) if self.furniture else ())]
 
     def centres(self) -> NDArray[np.float64]:
         """A copy of `object_positions` that is also right between `load` and `place`."""

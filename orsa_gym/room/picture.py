@@ -27,7 +27,7 @@ class Overview(NamedTuple):
     def pixel(self, east: float, north: float) -> tuple[float, float]:
         """Where a point of the floor falls in the image."""
         per_metre = PANEL / 2 / (self.pose[2] * half_extent(self.camera, 1, 1)[0])
-        return PANEL / 2 + east * per_metre, PANEL / 2 - north * per_metre
+        return PANEL / 2 + (east - self.pose[0]) * per_metre, PANEL / 2 - (north - self.pose[1]) * per_metre
 
 
 def draw_picture(rooms: Rooms, row: int) -> NDArray[np.uint8]:

@@ -32,11 +32,13 @@ class Truth(NamedTuple):
 
 
 class Renderer(ABC):
+    textures: str | None = None  # the split whose textures a look takes, if not the scene's own
+
     def __init__(self, physics: Physics) -> None:
         self._batch = physics.batch
 
     @staticmethod  # noqa: B027
-    def extend(spec: "mujoco.MjSpec", max_objects: int) -> None:
+    def extend(spec: "mujoco.MjSpec", most_geoms: int) -> None:
         """Add to the room's model whatever this renderer needs in it."""
 
     def load(self, row: int, scene: Scene) -> None:  # noqa: B027

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym.room.physics import STRIDE
-from orsa_gym.room.rooms import COMMANDS, FORWARD, LEFT, RIGHT
+from orsa_gym.room.rooms import COMMANDS
 from orsa_gym.room.scene import AGENT_RADIUS, ROOM_HALF_WIDTH, Scene
+from orsa_gym.room.tasks import FORWARD, LEFT, RIGHT
 
 MARGIN = 0.03  # metres
 LIMIT = ROOM_HALF_WIDTH - AGENT_RADIUS
@@ -35,7 +36,7 @@ class Explorer:
     def act(self, scene: Scene, agent: NDArray[np.float32]) -> int:
         if self._rng.random() < _FORWARD_CHANCE:
             end, gaps = stride(scene, agent[:2], np.arctan2(agent[3], agent[2]))
-            if gaps.min() > MARGIN and np.abs(end).max() < LIMIT:
+            if gaps.min() > MARGIN and scene.wall_clearance(end) > AGENT_RADIUS:
                 return FORWARD
         if self._rng.random() < _REVERSAL_CHANCE:
             self._turn = LEFT + RIGHT - self._turn

@@ -1,6 +1,6 @@
 """The arguments of every room environment, checked once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from inspect import isabstract, signature
@@ -12,7 +12,8 @@ from gymnasium.vector import AutoresetMode
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym._limits import MAX_IMAGE_SIDE
-from orsa_gym.room.scene import MAX_OBJECTS, SCENE_SEEDS
+from orsa_gym.room.scene import MAX_OBJECTS, ROOM, SCENE_SEEDS
+from orsa_gym.room.shifts import checked_shifts, more_objects
 from orsa_gym.room.task_checks import check_rules
 from orsa_gym.room.tasks import Task
 
@@ -40,6 +41,7 @@ class RoomSettings:
     num_threads: int | None = None
     # A TOML file's `autoreset_mode`. A single room must pass over that, yet refuse a keyword that it cannot obey.
     default_autoreset_mode: str = AutoresetMode.NEXT_STEP.value
+    shifts: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.task, str):
@@ -67,6 +69,8 @@ class RoomSettings:
             for seed in seeds:
                 check_integer("Each of scene_seeds", seed, 0, 2**63 - 1)
             object.__setattr__(self, "scene_seeds", seeds)
+        if self.shifts is not None:
+            object.__setattr__(self, "shifts", checked_shifts(self.shifts) or None)
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> "RoomSettings":
@@ -90,6 +94,15 @@ class RoomSettings:
         if not isinstance(pair, Sequence) or isinstance(pair, range | str) or len(pair) != 2:
             raise OrsaError(f"objects must be a count, a pair (fewest, most) or a range, not {self.objects!r}.")
         return pair[0], pair[1]
+
+    def side(self, shift: str) -> str | None:
+        return self.shifts.get(shift) if self.shifts else None
+
+    def sampled_counts(self, task: Task) -> tuple[int, int]:
+        """`object_counts` under the shifts."""
+        if self.side("count") == "test":
+            return more_objects(self.object_counts[1], MAX_OBJECTS - task.extra_objects)
+        return self.object_counts
 
     @cached_property
     def episode_settings(self) -> dict[str, Any]:
@@ -115,4 +128,8 @@ class RoomSettings:
         check_rules(task := task_class())
         if self.object_counts[0] < task.fewest_objects:
             raise OrsaError(f"This task needs at least {task.fewest_objects} objects, not {self.objects!r}.")
+        if self.object_counts[1] > (most := MAX_OBJECTS - task.extra_objects):
+            raise OrsaError(f"This task takes at most {most} objects, not {self.objects!r}.")
+        if self.view == "full" and (task.bounds != ROOM or task.most_walls):
+            raise OrsaError("The view 'full' cannot show all of a room with other bounds or inner walls: leave it out.")
         return task

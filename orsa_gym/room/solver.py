@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from orsa_gym.room.env import RoomEnv
 from orsa_gym.room.physics import STRIDE, TURN
-from orsa_gym.room.rooms import FORWARD, LEFT, RIGHT
-from orsa_gym.room.scene import AGENT_RADIUS, Scene
+from orsa_gym.room.routes import plan_route
+from orsa_gym.room.scene import AGENT_RADIUS, ROOM, Scene
 from orsa_gym.room.scripted import LIMIT, MARGIN, stride
-from orsa_gym.room.tasks import PushToMiddle
+from orsa_gym.room.task_checks import checked_plan
+from orsa_gym.room.tasks import FORWARD, LEFT, RIGHT, PushToMiddle
 
 Plan = list[int]
 
@@ -29,7 +30,7 @@ class _Touch(NamedTuple):
 
 
 class Solver:
-    """Touches the target and nothing else or, in the pushing task, pushes it to its place. Use one for an episode."""
+    """Follows the task's own plans, or else touches the target alone, or pushes it to its place. Use one an episode."""
 
     def __init__(self, room: RoomEnv) -> None:
         self._room, self._plan = room, Plan()
@@ -37,8 +38,12 @@ class Solver:
     def act(self) -> int:
         room = self._room
         if not self._plan and not room.opening:
-            if isinstance(room.task, PushToMiddle):
+            if (plan := room.task.solve(room.physics)) is not None:
+                self._plan = checked_plan(room.task, plan)
+            elif isinstance(room.task, PushToMiddle):
                 self._plan = plan_push(room.scene, room.target, room.stance, room.task.destination)
+            elif room.task.bounds != ROOM or room.task.most_walls:
+                self._plan = plan_route(room.scene, room.target, room.stance)
             else:
                 self._plan = plan_touch(room.scene, room.target, room.stance)
         return self._plan.pop(0) if self._plan else LEFT

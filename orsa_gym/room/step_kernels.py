@@ -48,6 +48,22 @@ def find_clear(
 
 
 @compiled
+def avoid_walls(
+    stances: Array, centres: Array, sizes: Array, bounds: Any, rows: Array, motions: Array, margin: float, clear: Array
+) -> None:
+    """Unset `clear` (n,) where a move may come within `margin` of the bounds, or of an inner wall (N, W, 3)."""
+    for n, row in enumerate(rows):
+        half_x, half_y = abs(motions[n, 0]) / 2 + margin, abs(motions[n, 1]) / 2 + margin
+        x, y = stances[row, 0] + motions[n, 0] / 2, stances[row, 1] + motions[n, 1] / 2
+        free = bounds[0] + half_x < x < bounds[2] - half_x and bounds[1] + half_y < y < bounds[3] - half_y
+        for index in range(centres.shape[1]):
+            beside = abs(centres[row, index, 0] - x) > sizes[row, index, 0] + half_x
+            beyond = abs(centres[row, index, 1] - y) > sizes[row, index, 1] + half_y
+            free &= beside or beyond or centres[row, index, 2] < 0
+        clear[n] &= free or (motions[n, 0] == 0 and motions[n, 1] == 0)
+
+
+@compiled
 def steer(motions: Array, chosen: Array, speeds: Array, controls: Array) -> None:
     """Fill `controls` (n, substeps, 3) for the chosen motions. `speeds` add up to a unit of motion."""
     for n, index in enumerate(chosen):

@@ -1,17 +1,20 @@
 """Checks on what a user's task gives. The compiled kernels would read past their arrays without a word."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError, check_choice, check_integer
-from orsa_gym.room.scene import COLORS, MAX_OBJECTS, ROOM_HALF_WIDTH, SHAPES, Scene
-from orsa_gym.room.tasks import Task
+from orsa_gym.room.scene import COLORS, MAX_OBJECTS, ROOM_HALF_WIDTH, SHAPES, Rectangle, Scene, Solid
+from orsa_gym.room.tasks import PushToMiddle, Task
 
 _PER_OBJECT = {"positions": (3,), "half_sizes": (), "yaws": (), "colors": (), "shapes": (), "albedos": (3,)}
 _LIGHTING = ("lamp_position", "lamp_strength", "ambient", "floor_brightness", "wall_brightness", "tint")
+_MOST_GEOMS = {"most_walls": 64, "most_marks": 64, "most_parts": 8}
+_LONGEST_SIDE = 30.0  # metres, as far as MuJoCo's renderer sees
 
 
 def check_rules(task: Task) -> None:
@@ -20,7 +23,16 @@ def check_rules(task: Task) -> None:
     check_integer(f"{name}.opening_turns", task.opening_turns, 0)
     check_choice(f"value for {name}.movable", task.movable, (False, True))
     check_choice(f"value for {name}.dark", task.dark, (False, True))
-    point = np.asarray(task.destination)
+    check_choice(f"value for {name}.has_goal", task.has_goal, (False, True))
+    check_integer(f"{name}.extra_objects", task.extra_objects, 0, MAX_OBJECTS - 1)
+    for attribute, limit in _MOST_GEOMS.items():
+        check_integer(f"{name}.{attribute}", getattr(task, attribute), 0, limit)
+    if task.passing_score is not None:
+        checked_number(task, "passing_score", task.passing_score)
+    _check_rectangle(f"{name}.bounds", task.bounds)
+    if not ROOM_HALF_WIDTH <= min(task.bounds.half_sizes) <= max(task.bounds.half_sizes) <= _LONGEST_SIDE / 2:
+        raise OrsaError(f"{name}.bounds must be {2 * ROOM_HALF_WIDTH} to {_LONGEST_SIDE} m a side, not {task.bounds}.")
+    point = np.asarray((0, 0) if task.destination is None and not isinstance(task, PushToMiddle) else task.destination)
     if point.shape != (2,) or point.dtype.kind not in "fiu" or not (np.abs(point) <= ROOM_HALF_WIDTH).all():
         raise OrsaError(f"{name}.destination must be an x and a y within the room, not {task.destination!r}.")
 
@@ -48,8 +60,60 @@ def check_scene(scene: Scene, source: str, most_objects: int, palette_only: bool
         raise OrsaError(f"{source} has half_sizes = {np.asarray(scene.half_sizes).tolist()}: all must be above 0.")
 
 
-def checked_target(task: Task, scene: Scene, target: Any) -> int:
-    name = f"{type(task).__name__}.choose_target"
+def check_furniture(task: Task, scene: Scene, source: str) -> None:
+    if scene.bounds != task.bounds:
+        raise OrsaError(f"{source} has other bounds than the task: set them as {type(task).__name__}.bounds.")
+    for name in ("walls", "starts", "marks", "parts"):
+        if not isinstance(getattr(scene, name), tuple):
+            raise OrsaError(f"{source} must have its {name} in a tuple, not a {type(getattr(scene, name)).__name__}.")
+    if len(scene.parts) not in (0, len(scene.shapes)) or any(type(parts) is not tuple for parts in scene.parts):
+        raise OrsaError(f"{source} has {len(scene.shapes)} objects, so its parts must be that many tuples, or none.")
+    counts = {"walls": len(scene.walls), "marks": len(scene.marks), "parts": max(map(len, scene.parts), default=0)}
+    for name, count in counts.items():
+        if count > getattr(task, f"most_{name}"):
+            raise OrsaError(f"{source} has {count} {name}: raise {type(task).__name__}.most_{name}.")
+    for rectangle in (*scene.walls, *scene.starts):
+        _check_rectangle(f"{source}: each of walls and starts", rectangle)
+    for solid in scene.solids:
+        _check_solid(source, solid)
+
+
+def _check_rectangle(name: str, value: Any) -> None:
+    if not (isinstance(value, Rectangle) and _are_numbers(value, 4) and min(value.half_sizes) > 0):
+        raise OrsaError(f"{name} must be a Rectangle whose west and south are below its east and north: got {value!r}.")
+
+
+def _check_solid(source: str, solid: Any) -> None:
+    if not (isinstance(solid, Solid) and _are_numbers(solid.size, 3) and _are_numbers(solid.position, 3)):
+        raise OrsaError(f"{source}: a mark or a part must be a Solid with a size and a position, not {solid!r}.")
+    check_choice("shape of a Solid", solid.shape, SHAPES)
+    check_integer(f"{source}: a Solid's color", solid.color, 0, len(COLORS) - 1)
+    across = solid.size[: {"cube": 1, "cylinder": 2, "sphere": 3}[solid.shape]]
+    if min(solid.size) <= 0 or min(across) != max(across):
+        raise OrsaError(f"{source} has {solid}: its size must be above 0, and the same across a round shape.")
+
+
+def _are_numbers(values: Any, count: int) -> bool:
+    try:
+        return len(values) == count and math.isfinite(math.fsum(values))
+    except (TypeError, ValueError):
+        return False
+
+
+def checked_number(task: Task, member: str, value: Any) -> float:
+    if not isinstance(value, float | Real) or not math.isfinite(value):
+        raise OrsaError(f"{type(task).__name__}.{member} must give a finite number, not {value!r}.")
+    return float(value)
+
+
+def checked_plan(task: Task, plan: Any) -> list[int]:
+    if not isinstance(plan, list | tuple):
+        raise OrsaError(f"{type(task).__name__}.solve must return a list of actions, or None: got {plan!r}.")
+    return [_index(f"An action from {type(task).__name__}.solve", action, 3) for action in plan]
+
+
+def checked_target(task: Task, scene: Scene, target: Any, method: str = "choose_target") -> int:
+    name = f"{type(task).__name__}.{method}"
     target = _index(f"In scene {scene.seed}, the index from {name}", target, len(scene.shapes))
     if scene.positions[target, 2] <= 0:
         raise OrsaError(f"In scene {scene.seed}, {name} gave object {target}, which is below the floor.")

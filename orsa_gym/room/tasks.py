@@ -1,24 +1,32 @@
 """What the agent is asked to do: a cue, a reward and an end."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import NDArray
 
-from orsa_gym.room.scene import COLORS, SHAPES, Scene
+from orsa_gym.room.room_physics import RoomPhysics
+from orsa_gym.room.scene import COLORS, ROOM, SHAPES, Rectangle, Scene
 
 GOAL_SIZE = len(COLORS) + len(SHAPES)
+FORWARD, LEFT, RIGHT = range(3)
 
 
-class State(NamedTuple):
-    """n rooms after a step, padded to M objects."""
-
+class _StateArrays(NamedTuple):
     agent_positions: NDArray[np.float64]  # (n, 2)
     target_positions: NDArray[np.float64]  # (n, 2)
     targets: NDArray[np.int64]  # (n,)
     touched: NDArray[np.bool_]  # (n, M), during this step
+
+
+class State(_StateArrays):
+    """n rooms after a step, padded to M objects. It unpacks as its four arrays."""
+
+    physics: Sequence[RoomPhysics]
 
 
 class Task(ABC):
@@ -30,16 +38,30 @@ class Task(ABC):
         fewest_objects: A room with fewer is refused.
         movable: Whether the objects are free bodies that the agent can push.
         destination: If objects are movable, the x and y to which the target is to be pushed. `train` shows agents
-            each slot's line to it.
+            each slot's line to it. None if there is no one such place.
         opening_turns: For so many steps the agent turns left whatever it does, and sees no cue.
         dark: Whether every image is black once the cue is shown.
+        has_goal: Whether the observation has a `goal`.
+        passing_score: If it is given, `info` has the `score`, and `is_success` is true while that is at least this.
+        bounds: Where the outer walls stand.
+        extra_objects: How many objects `arrange` may add to those that `objects` counts.
+        most_walls: How many `walls` a scene may have within the bounds.
+        most_marks: How many `marks` a scene may have.
+        most_parts: How many `parts` an object may have.
     """
 
     fewest_objects: ClassVar[int] = 1
     movable: ClassVar[bool] = False
-    destination: ClassVar[tuple[float, float]] = (0.0, 0.0)
+    destination: ClassVar[tuple[float, float] | None] = (0.0, 0.0)
     opening_turns: ClassVar[int] = 0
     dark: ClassVar[bool] = False
+    has_goal: ClassVar[bool] = True
+    passing_score: ClassVar[float | None] = None
+    bounds: ClassVar[Rectangle] = ROOM
+    extra_objects: ClassVar[int] = 0
+    most_walls: ClassVar[int] = 0
+    most_marks: ClassVar[int] = 0
+    most_parts: ClassVar[int] = 0
 
     def arrange(self, scene: Scene, rng: np.random.Generator) -> Scene:
         """Change a sampled scene to suit the task. `rng` depends on the scene's seed alone."""
@@ -62,6 +84,29 @@ class Task(ABC):
         on_target = state.touched[np.arange(len(state.targets)), state.targets]
         failed = state.touched.sum(1) > on_target
         return on_target & ~failed, failed
+
+    def begin(self, physics: RoomPhysics, rng: np.random.Generator) -> None:  # noqa: B027
+        """Start an episode in one room, once its scene, target and agent are in place."""
+
+    def after_step(self, physics: RoomPhysics, touched: NDArray[np.bool_]) -> float:
+        """Change one room after its step has been judged, and give what to add to either kind of reward."""
+        return 0.0
+
+    def observation_spaces(self) -> dict[str, spaces.Box]:
+        """The keys that `observe` adds to the observation."""
+        return {}
+
+    def observe(self, physics: RoomPhysics) -> dict[str, Any]:
+        """One room's values for those keys."""
+        return {}
+
+    def score(self, physics: RoomPhysics) -> float:
+        """How well one room's episode has gone so far. It is read only if there is a `passing_score`."""
+        return 0.0
+
+    def solve(self, physics: RoomPhysics) -> list[int] | None:
+        """The scripted solver's next actions. It asks again when they run out. None leaves it to its own plans."""
+        return None
 
 
 class TouchColor(Task):
@@ -114,6 +159,7 @@ class PushToMiddle(TouchColor):
     """Bring the centre of the cued object to `destination`, the middle of the room. Others may be pushed too."""
 
     movable = True
+    destination: ClassVar[tuple[float, float]]
     _REACHED, _NEAREST_START, _BEHIND = 0.5, 1.0, 0.6  # metres
     _PUSH_WEIGHT = 3.0
 

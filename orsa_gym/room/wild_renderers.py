@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orsa_gym.camera import Camera
+from orsa_gym.room.furniture import SURFACES
 from orsa_gym.room.physics import Physics, Rows
 from orsa_gym.room.renderers import Images, Job, MujocoRenderer, RayCaster, Renderer, States, Truth
 from orsa_gym.room.scene import Scene
-from orsa_gym.room.wild import MOST_PATCHES, STOCK, SURFACES, Look, wild_look
+from orsa_gym.room.wild import MOST_PATCHES, STOCK, Look, wild_look
 from orsa_gym.room.wild_kernel import draw_wild
 from orsa_gym.world import scene as world
 from orsa_gym.world.from_mujoco import is_drawn
@@ -49,8 +50,10 @@ class WildRayCaster(RayCaster):
     def __init__(self, physics: Physics) -> None:
         super().__init__(physics)
         model, count, textures = physics.model, len(physics.stances), 2 * STOCK
-        self._first_object, self._cameras = physics.first_object, [Camera(fovy) for fovy in model.cam_fovy]
-        self._fixtures = [geom for geom in range(SURFACES, physics.first_object) if is_drawn(model, geom)]
+        self._physics, self._cameras = physics, [Camera(fovy) for fovy in model.cam_fovy]
+        self._scenery = range(SURFACES, physics.furniture.scenery_end if physics.furniture else SURFACES)
+        fixtures = (geom for geom in range(SURFACES, physics.first_object) if geom not in self._scenery)
+        self._fixtures = [geom for geom in fixtures if is_drawn(model, geom)]
         self._texture_numbers: dict[Texture, int] = {}
         self._rooms = _Packed(
             np.zeros((count, 1 + model.ngeom + MOST_PATCHES), PART),
@@ -63,9 +66,10 @@ class WildRayCaster(RayCaster):
         )
 
     def load(self, row: int, scene: Scene) -> None:
-        look, rooms = wild_look(scene), self._rooms
-        geoms = [*range(SURFACES), *range(self._first_object, self._first_object + len(scene.shapes))]
-        parts = [self._part(row, geom, material) for geom, material in zip(geoms, look.materials, strict=True)]
+        look, rooms, opaque = wild_look(scene, self.textures), self._rooms, self._stage.geom_rgba[row, :, 3].tolist()
+        painted = zip(self._physics.drawn_geoms(scene), look.materials, strict=True)
+        parts = [self._part(row, geom, material) for geom, material in painted if opaque[geom]]
+        numbers = [self._number(part.material.texture) if part.material.texture else 0 for part in parts]
         parts += [
             self._part(row, geom, world.Material(self._stage.geom_rgba[row, geom, :3].tolist()))
             for geom in self._fixtures
@@ -73,7 +77,7 @@ class WildRayCaster(RayCaster):
         lamp = world.Light(color=look.lamp, position=tuple(scene.lamp_position))  # type: ignore[arg-type]
         bodies = np.empty((len(self._groups), 7), np.float32)
         tables = pack(world.Scene((*parts, *look.patches), bodies, (lamp,), look.ambient))
-        tables.parts["texture"][1 : 1 + len(geoms)] = [self._number(material.texture) for material in look.materials]
+        tables.parts["texture"][1 : 1 + len(numbers)] = numbers
         tables.parts["present"] = 1
         rooms.parts[row, : len(tables.parts)], rooms.counts[row] = tables.parts, len(tables.parts)
         rooms.lights[row], rooms.air[row] = tables.lights, tables.air
@@ -91,7 +95,8 @@ class WildRayCaster(RayCaster):
             world.Shape.CYLINDER: (a, a, b),
         }
         size = sizes.get(shape, (a, a, a))
-        return world.Part(shape, size, material=material, body=geom, casts_shadow=shape != world.Shape.PLANE)
+        casts_shadow = shape != world.Shape.PLANE and geom not in self._scenery
+        return world.Part(shape, size, material=material, body=geom, casts_shadow=casts_shadow)
 
     def _number(self, texture: Any) -> int:
         if texture not in self._texture_numbers:
@@ -108,26 +113,32 @@ class WildMujocoRenderer(MujocoRenderer):
 
     def __init__(self, physics: Physics) -> None:
         super().__init__(physics)
-        self._first_object = physics.first_object
-        self._looks: dict[int, Look] = {}
+        self._physics = physics
+        self._looks: dict[int, tuple[Look, list[int]]] = {}
 
     @staticmethod
-    def extend(spec: Any, max_objects: int) -> None:
+    def extend(spec: Any, most_geoms: int) -> None:
         """Texture i is for entry i of a look's materials."""
-        kinds = [mujoco.mjtTexture.mjTEXTURE_2D] * SURFACES + [mujoco.mjtTexture.mjTEXTURE_CUBE] * max_objects
+        kinds = [mujoco.mjtTexture.mjTEXTURE_2D] * SURFACES + [mujoco.mjtTexture.mjTEXTURE_CUBE] * most_geoms
         for index, kind in enumerate(kinds):
             flat = mujoco.mjtBuiltin.mjBUILTIN_FLAT
             spec.add_texture(name=f"look{index}", type=kind, builtin=flat, width=SIDE, height=SIDE)
 
     def load(self, row: int, scene: Scene) -> None:
-        self._looks[row] = wild_look(scene)
+        self._looks[row] = wild_look(scene, self.textures), self._physics.drawn_geoms(scene)
 
     def _paint(self, row: int, renderer: "mujoco.Renderer") -> None:
-        look, scene = self._looks[row], renderer.scene
+        (look, geoms), scene = self._looks[row], renderer.scene
         scene.lights[0].diffuse, scene.lights[1].ambient = look.lamp, look.ambient
         drawn = {geom.objid: geom for geom in scene.geoms[: scene.ngeom]}
-        for index, material in enumerate(look.materials):
-            geom = drawn[index if index < SURFACES else self._first_object + index - SURFACES]
+        for index, (number, material) in enumerate(zip(geoms, look.materials, strict=True)):
+            if (geom := drawn.get(number)) is None:  # an object that is seen as its parts
+                continue
+            if SURFACES <= number < self._physics.first_object:
+                geom.castshadow = 0
+            if material.texture is None:
+                geom.rgba = (*material.color, 1)
+                continue
             self._upload(index, material, renderer)
             geom.rgba, geom.texid = (1, 1, 1, 1), index
             if index < SURFACES:

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -100,7 +101,7 @@ class Agent:
         with self._guard():
             spec = self._env.spec()
             with refusing_arguments(spec):
-                env = self._wrap_all(make(spec, **arguments))
+                env = self._wrap_all(make(spec, **arguments), arguments)
                 return StackedFrames(env, **self._env.frame_stack) if self._env.frame_stack else env
 
     def make_vec_env(self, n_envs: int, seed: int | None = None, **arguments: Any) -> VecEnv:
@@ -110,22 +111,29 @@ class Agent:
     def _make_vec_env(self, n_envs: int, seed: int | None, arguments: dict[str, Any], workers: bool) -> VecEnv:
         with self._guard():
             spec, inside = self._env.spec(), self._env.wrap_inside if self._env.wrappers else None
+            options = self._options | self._lens(arguments)
             with refusing_arguments(spec):
                 if self.model and self._env.slot_wrappers:
-                    envs = make_plain_env(spec, n_envs, arguments, seed, self._wrap_all)
+                    envs = make_plain_env(spec, n_envs, arguments, seed, partial(self._wrap_all, arguments=arguments))
                 elif self.model and not inside:
-                    envs = make_slot_env(spec, n_envs, seed, env_kwargs=arguments, model=self.model, **self._options)
+                    envs = make_slot_env(spec, n_envs, seed, env_kwargs=arguments, model=self.model, **options)
                 else:
                     envs = make_plain_env(spec, n_envs, arguments, seed, inside, workers)
-                    envs = VecSlotObservation(envs, self.model, **self._options) if self.model else envs
+                    envs = VecSlotObservation(envs, self.model, **options) if self.model else envs
                 return VecFrameStack(envs, **self._env.frame_stack) if self._env.frame_stack else envs
 
     @property
     def _in_room(self) -> bool:
         return self._env.room
 
-    def _wrap_all(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        return self._env.wrap_outside(self.wrap(self._env.wrap_inside(env)))
+    def _wrap_all(self, env: gym.Env[Any, Any], arguments: dict[str, Any]) -> gym.Env[Any, Any]:
+        return self._env.wrap_outside(self.wrap(self._env.wrap_inside(env), **self._lens(arguments)))
+
+    def _lens(self, arguments: dict[str, Any]) -> SlotOptions:
+        """A room on the other side of the shift `camera` has another lens than the stored one, and says which."""
+        before, now = (each.get("shifts") for each in (self._env.arguments, self._env.arguments | arguments))
+        shifted = [isinstance(shifts, Mapping) and shifts.get("camera") == "test" for shifts in (before, now)]
+        return {"camera": None} if self._in_room and shifted[0] != shifted[1] else {}
 
     def _guard(self) -> AbstractContextManager[None]:
         return guarding_imports(self._folder, self._trust_code)

@@ -18,10 +18,10 @@ class PixelExtractor(BaseFeaturesExtractor):
     """A CNN that compares each patch of `image` with `goal`, by hue too, as `SlotExtractor` does each slot.
 
     SB3's own CNN meets the goal only after it has pooled the image, and is very slow to learn which object is meant.
-    Other keys are appended, but not other images.
+    Other keys are appended, but not other images. `traits=False` leaves out the comparison by hue.
     """
 
-    def __init__(self, observation_space: spaces.Dict) -> None:
+    def __init__(self, observation_space: spaces.Dict, traits: bool = True) -> None:
         keys = observation_space.spaces
         if "image" not in keys or not is_image_space(image := keys["image"]):
             raise OrsaError(f"To learn from pixels, the observation needs a uint8 'image'. It has {', '.join(keys)}.")
@@ -32,7 +32,7 @@ class PixelExtractor(BaseFeaturesExtractor):
         channels, height, width = image.shape or ()
         self.see = nn.Sequential(nn.Conv2d(channels, _WIDTH, _PATCH, _PATCH), nn.ReLU(), nn.Conv2d(_WIDTH, _WIDTH, 1))
         self.wanted = nn.Linear(get_flattened_obs_dim(keys["goal"]) if self._has_goal else 1, _WIDTH * _MAPS, False)
-        self.lookup = GoalLookup(self.wanted, HUES)
+        self.lookup = GoalLookup(self.wanted, HUES) if traits else None
         self.plain = nn.Conv2d(_WIDTH, _MAPS, 1)
         cells = (height // (2 * _PATCH)) * (width // (2 * _PATCH))
         self.read = nn.Sequential(
@@ -41,11 +41,13 @@ class PixelExtractor(BaseFeaturesExtractor):
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
         image = observations["image"].contiguous(memory_format=torch.channels_last)
-        patches, colors = self.see(_GAIN * (image - 0.5)), functional.avg_pool2d(image, _PATCH).flatten(2).mT
-        vividness = (_GAIN * (colors.amax(-1, True) - colors.amin(-1, True))).clamp(max=1)
+        patches = self.see(_GAIN * (image - 0.5))
         goal = observations["goal"].flatten(1) if self._has_goal else patches.new_ones(len(patches), 1)
         matches = _GAIN * patches.flatten(2).mT @ self.wanted(goal).unflatten(1, (_WIDTH, _MAPS))
-        matches = matches + self.lookup(vividness * near_hues(colors), goal)
+        if self.lookup:
+            colors = functional.avg_pool2d(image, _PATCH).flatten(2).mT
+            vividness = (_GAIN * (colors.amax(-1, True) - colors.amin(-1, True))).clamp(max=1)
+            matches = matches + self.lookup(vividness * near_hues(colors), goal)
         maps = torch.cat([matches.mT.unflatten(2, patches.shape[2:]), self.plain(patches)], 1)
         context = (_CONTEXT_GAIN * observations[key].flatten(1) for key in self._context_keys)
         return torch.cat([self.read(functional.relu(maps)), *context], 1)

@@ -17,6 +17,7 @@ from orsa_gym.models.layers import mlp
 from orsa_gym.sb3.layout import SlotLayout
 from orsa_gym.sb3.lookup import CUE_SIZES, GoalLookup, slot_cues
 from orsa_gym.sb3.places import PASSAGE_SIZE, PLACE_SIZE, in_agents_axes, passage_to, seen_from
+from orsa_gym.sb3.relations import Relations
 from orsa_gym.sb3.viewer import Standpoint, Viewer
 from orsa_gym.spec import SlotSpace, SlotSpec
 
@@ -49,6 +50,8 @@ class SlotExtractor(BaseFeaturesExtractor):
             default it does if the spec has a `chromaticity` or a `form`.
         pushing: Whether, with positions, to see the matching slot against its line to `destination`.
         destination: Where objects are to be pushed: x and y.
+        relations: Whether, with positions, to see where in the world the slots are, and to compare each with one
+            that it learns to choose. A task with no `goal`, or with inner walls, needs this.
         spec: What the slots' numbers mean. By default it is the space's own, which frame stacking drops.
     """
 
@@ -64,6 +67,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         *,
         pushing: bool = True,
         destination: tuple[float, float] = (0.0, 0.0),
+        relations: bool = False,
         spec: SlotSpec | None = None,
     ) -> None:
         layout = SlotLayout(observation_space, spec)
@@ -110,6 +114,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         self.lookup = GoalLookup(self.wanted, cue_size) if self._traits else None
         self.value = mlp(width, width, start_at_zero=bool(self._position))
         self.history = nn.Linear((frames - 1) * (size + 1), width, bias=False) if frames > 1 else None
+        self.relations = Relations(content_size, width) if self._position and relations else None
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
         all_slots, all_presence = self._read_slots(observations)
@@ -142,6 +147,9 @@ class SlotExtractor(BaseFeaturesExtractor):
         match = (
             _MATCH_GAIN * (content @ wanted / math.sqrt(content.shape[-1]) + bias) + by_cue + log_presence[..., None]
         )
+        if self.relations:
+            related, scores = self.relations(numbers, content, log_presence, agent, slots[..., self._position])
+            as_sought, match = as_sought + related, match + scores
         # A null slot with a score of 0 takes the weight when no slot fits, as when the goal is not yet seen.
         weights, unseen = functional.pad(match, (0, 0, 0, 1)).softmax(1).split([slots.shape[1], 1], 1)
 

@@ -32,12 +32,16 @@ _FILMED_EPISODES, _MOST_FRAMES, _HELD_FRAMES = 6, 400, 4
 
 @dataclass(frozen=True)
 class Score:
-    """What `play` returns: means over its episodes. `success_rate` is None if the environment has no `is_success`."""
+    """What `play` returns: means over its episodes.
+
+    `success_rate` is None if the environment has no `is_success`, and `mean_score` unless it is a room with a `score`.
+    """
 
     episodes: int
     success_rate: float | None
     mean_return: float
     mean_length: float
+    mean_score: float | None = None
 
 
 def play(
@@ -93,7 +97,8 @@ def play(
             _film(player, min(episodes, _FILMED_EPISODES), seed, Path(video))
     successes = [bool(info["is_success"]) for info in endings if "is_success" in info]
     returns, lengths = (float(np.mean([info["episode"][key] for info in endings])) for key in "rl")
-    return Score(len(endings), float(np.mean(successes)) if successes else None, returns, lengths)
+    score = float(np.mean([info["score"] for info in endings])) if player.in_room and "score" in endings[0] else None
+    return Score(len(endings), float(np.mean(successes)) if successes else None, returns, lengths, score)
 
 
 class _Trained:
@@ -101,6 +106,7 @@ class _Trained:
         if room and not agent._in_room:
             raise OrsaError(f"{' and '.join(room)} can be set only for an agent of one of the rooms: leave that out.")
         self._agent, self._deterministic, self.in_workers = agent, deterministic, agent._env.is_adapted
+        self.in_room = agent._in_room
         self._arguments = _room_arguments(agent._env.spec(), {"split": "test", **room}) if agent._in_room else {}
 
     def env_to_film(self) -> gym.Env[Any, Any]:
@@ -127,7 +133,7 @@ class _Trained:
 
 
 class _Scripted:
-    in_workers = False
+    in_workers, in_room = False, True
 
     def __init__(self, env_id: str, room: Mapping[str, Any]) -> None:
         self._spec = find_spec(env_id)

@@ -18,7 +18,7 @@ from orsa_gym._envs import find_spec, is_room
 from orsa_gym._errors import OrsaError, check_choice
 from orsa_gym._files import PathLike
 from orsa_gym.room.env import RoomEnv
-from orsa_gym.room.scene import SCENE_SEEDS
+from orsa_gym.room.scene import ROOM, SCENE_SEEDS
 from orsa_gym.room.scripted import Explorer, as_action
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.solver import Solver
@@ -61,7 +61,10 @@ def prepare_env(
         make = partial(gym.make, spec, max_episode_steps=max_steps, ground_truth=True, **room)
         if not varied:
             return make()
-        fewest = RoomSettings.from_arguments(spec.kwargs | {"render_mode": None}).make_task().fewest_objects
+        task = RoomSettings.from_arguments(spec.kwargs | {"render_mode": None}).make_task()
+        if task.bounds != ROOM or task.most_walls or task.most_marks or task.most_parts:
+            raise OrsaError(f"varied restyles and moves plain objects in the bare room, so it cannot vary {spec.id}.")
+        fewest = task.fewest_objects
         return Varied(make(objects=(fewest, max(fewest, MOST_VARIED_OBJECTS))), Variations())
     if split is not None or varied:
         raise OrsaError(f"{'varied' if varied else 'split'} works only with the id of one of the rooms: leave it out.")

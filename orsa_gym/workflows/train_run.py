@@ -70,7 +70,12 @@ def new_run(spec: EnvSpec, settings: TrainSettings) -> Run:
         return run
     own = run.policy_kwargs.get("features_extractor_kwargs", {})
     task = room_task(spec, run)
-    asked = {"pushing": True, "destination": task.destination} if task and task.movable else {}
+    asked = (
+        {"pushing": True, "destination": task.destination}
+        if task and task.movable and task.destination is not None
+        else {}
+    )
+    asked |= {"relations": True} if task and (task.most_walls or not task.has_goal) else {}
     extractor = {"pushing": "destination" in own} | asked | own
     return _completed(spec, with_defaults(settings, {"policy_kwargs": {"features_extractor_kwargs": extractor}}))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from orsa_gym._trust import guarding_imports
 from orsa_gym.cli.output import print_figures
@@ -74,6 +74,7 @@ def play(
     scripted: bool = False,
     objects: int | None = None,
     renderer: str | None = None,
+    shifts: dict[str, Any] | None = None,
     model: str | None = None,
     trust_code: bool = False,
     device: str = "auto",
@@ -90,6 +91,7 @@ def play(
         scripted: Play the scripted solver of the room that this id or TOML file names.
         objects: Play in rooms with this many objects.
         renderer: raycast or mujoco; by default the one that the agent was trained with.
+        shifts: The side of each of the room's shifts, such as camera=test.
         model: A copy of the agent's own encoder. Any other is refused.
         trust_code: Allow Python code from inside the agent's folder.
         device: auto, cpu, cuda or cuda:N.
@@ -97,6 +99,7 @@ def play(
     with guarding_imports(Path(agent), trust_code):  # libraries look for optional modules as they load
         from orsa_gym.workflows.play import play
 
+    room = {"objects": objects, "renderer": renderer, "shifts": shifts}
     score = play(
         agent,
         episodes=episodes,
@@ -104,9 +107,10 @@ def play(
         seed=seed,
         deterministic=deterministic,
         scripted=scripted,
-        room={name: value for name, value in {"objects": objects, "renderer": renderer}.items() if value is not None},
+        room={name: value for name, value in room.items() if value is not None},
         model=model,
         trust_code=trust_code,
         device=device,
     )
-    print_figures(asdict(score) | ({"video": str(video)} if video else {}), json)
+    figures = {name: value for name, value in asdict(score).items() if (name, value) != ("mean_score", None)}
+    print_figures(figures | ({"video": str(video)} if video else {}), json)

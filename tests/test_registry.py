@@ -122,9 +122,10 @@ def test_two_step_limits_that_differ_are_refused(tmp_path):
 
 def test_the_docs_variant_and_task_work_as_written(tmp_path, python):
     text = (ROOT / "docs/environments.md").read_text().split("## Your own variant or task")[1]
-    *files, commands = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)
-    for name, content in zip(("crowded.toml", "my_tasks.py", "largest.toml"), files[:3], strict=True):
+    *files, commands, next_door = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)
+    for name, content in zip(("crowded.toml", "my_tasks.py", "largest.toml"), files, strict=True):
         (tmp_path / name).write_text(content)
+    assert python("-c", next_door).stdout == "[0.]\n"
     solve, train = (line.split()[1:] for line in commands.splitlines())
     # -P keeps the current folder off the path, as it is for the installed command.
     assert json.loads(python("-P", "-m", "orsa_gym", *solve, "--json").stdout)["success_rate"] == 1

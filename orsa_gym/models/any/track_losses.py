@@ -15,7 +15,7 @@ ROBOT = -1  # a name, beside 0 for the background and n + 1 for object n
 WEIGHTS = {"matching": 2.0, "presence": 1.5, "position": 0.6, "uncertainty": 0.1, "radius": 0.3, "motion": 0.2}
 
 # What a mistake costs, against 1 for keeping a false slot: an agent can ignore such a slot, but not find a missed one.
-_OBJECT_WEIGHT, _ROBOT_WEIGHT = 1.5, 0.1
+_OBJECT_WEIGHT, _ROBOT_WEIGHT = 2.5, 0.1
 _VOTE_DECAY = 0.7
 
 

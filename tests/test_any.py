@@ -169,8 +169,8 @@ def test_the_free_distance_ahead_is_that_to_the_wall(shipped):
     true = ((np.sign(ahead) * ROOM_HALF_WIDTH - eyes[:, :2]) / ahead).min(1) * np.linalg.norm(ahead, axis=1)
     middle = seen["slots"][:, 0, shipped.spec.parts["free_distance"]][:, 4]
     free = eyes[:, 2] * middle / (1 - middle)
-    assert np.median(np.abs(np.log(free / true))) < 0.5
-    assert np.corrcoef(free, true)[0, 1] > 0.3
+    assert np.median(np.abs(np.log(free / true))) < 0.25
+    assert np.corrcoef(free, true)[0, 1] > 0.6
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def check_miniworld():
         observation, *_, info = env.step(0)
         places = points(env, observation, info)
         background = places[(info["segmentation"] == 0) & (info["depth"] > 0)]
-        assert np.abs(np.c_[background, 7 - background[:, ::2]]).min(1).max() < 0.05  # on the floor or a wall
+        assert np.abs(np.c_[background, 7 - background[:, ::2]]).min(1).max() < 0.01  # on the floor or a wall
         for index in np.unique(info["segmentation"])[1:] - 1:
             offsets = places[info["segmentation"] == index + 1] - info["object_positions"][index]
             assert np.hypot(*offsets[:, ::2].T).max() < info["object_radii"][index] + 0.05

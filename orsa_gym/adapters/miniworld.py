@@ -57,7 +57,7 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
             env, None, [Camera(self._fovy, up="y", floor=0)], (height, width), depth, ground_truth, max_objects
         )
         self._world.shadow_window.switch_to()
-        self._colour, self._geometry = FrameBuffer(width, height, _SAMPLES), FrameBuffer(width, height, 1)
+        self._buffer = FrameBuffer(width, height, _SAMPLES)
         self._objects: list[Any] = []
         MiniworldCameraObservation._whose_walls = None
 
@@ -76,13 +76,21 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
             world._render_static()
             MiniworldCameraObservation._whose_walls = weakref.ref(world)
         with _replaced(world.agent, "cam_fov_y", self._fovy):
-            image = world.render_obs(self._colour)
+            image = world.render_obs(self._buffer)
         return View(image, look_at(world.agent.cam_pos, world.agent.cam_pos + world.agent.cam_dir, up="y"))
 
     def _depth(self, index: int) -> NDArray[np.float32]:
-        with _replaced(self._world.agent, "cam_fov_y", self._fovy):
-            depth = self._world.render_depth(self._geometry)[..., 0]
+        world = self._world
+        with _replaced(world.agent, "cam_fov_y", self._fovy), _replaced(self._buffer, "bind", self._bind_centred):
+            depth = world.render_depth(self._buffer)[..., 0]
         return np.where(depth < _SKY_DEPTH, depth, 0).astype(np.float32)
+
+    def _bind_centred(self) -> None:
+        """With multisampling on, a pixel's depth is that of its first sample, which is 0.4 pixels off its centre."""
+        from pyglet import gl
+
+        type(self._buffer).bind(self._buffer)
+        gl.glDisable(gl.GL_MULTISAMPLE)
 
     def _truth(self, depth: NDArray[np.float32]) -> Truth:
         world = self._world

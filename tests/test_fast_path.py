@@ -43,7 +43,9 @@ def test_each_step_is_torchs_own(name, size):
         with torch.inference_mode():
             ours, presence = fast.observe(model, images, seen["pose"], memory, reset, None, depths)
             memory = model.observe(images, seen["pose"], memory, reset, depths=depths)
-        torch.testing.assert_close(list(ours), list(memory), atol=5e-3, rtol=5e-3)
+        for mine, plain in zip(ours, memory, strict=True):
+            # The attention's queries reach thousands, and their small entries are rounded as the large ones are.
+            torch.testing.assert_close(mine, plain, atol=max(5e-3, 1e-4 * plain.float().abs().max().item()), rtol=5e-3)
         torch.testing.assert_close(presence, model.presence(memory.slots), atol=5e-3, rtol=0)
         seen = envs.step(rng.integers(3, size=5))[0]
 

@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional
 
 import orsa_gym
+from orsa_gym.models.any.model import AnyState
 from orsa_gym.models.fast import recording
 from orsa_gym.models.fast.graph import Untraceable
 from orsa_gym.models.fast.runner import FastPath
@@ -28,6 +29,17 @@ def played(model, count=3, steps=4, **options):
     )
 
 
+def compared(memory):
+    """A query of `orsa-t-any` holds a centre times a gain of up to 3,000, which magnifies rounding. Cap it at 50."""
+    tensors = list(memory)
+    if isinstance(memory.state, AnyState):
+        queries = memory.state.last.queries
+        products, gains, peak = queries.split(queries.shape[-1] // 2, -1)
+        (index,) = (n for n, each in enumerate(tensors) if each is queries)
+        tensors[index] = torch.cat([products / (gains.abs() / 50).clamp(min=1), gains, peak], -1)
+    return tensors
+
+
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("size", [(64, 64), (72, 100)])
 def test_each_step_is_torchs_own(name, size):
@@ -43,9 +55,7 @@ def test_each_step_is_torchs_own(name, size):
         with torch.inference_mode():
             ours, presence = fast.observe(model, images, seen["pose"], memory, reset, None, depths)
             memory = model.observe(images, seen["pose"], memory, reset, depths=depths)
-        for mine, plain in zip(ours, memory, strict=True):
-            # The attention's queries reach thousands, and their small entries are rounded as the large ones are.
-            torch.testing.assert_close(mine, plain, atol=max(5e-3, 1e-4 * plain.float().abs().max().item()), rtol=5e-3)
+        torch.testing.assert_close(compared(ours), compared(memory), atol=5e-3, rtol=5e-3)
         torch.testing.assert_close(presence, model.presence(memory.slots), atol=5e-3, rtol=0)
         seen = envs.step(rng.integers(3, size=5))[0]
 

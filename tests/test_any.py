@@ -217,6 +217,16 @@ def test_fine_tuning_reads_the_true_masks_only_when_asked(wild, tmp_path):
         orsa_gym.pretrain(wild, tmp_path / "e", labels=True)
 
 
+def test_fine_tuning_without_labels_is_taught_by_the_initial_weights_even_when_resumed(wild, tmp_path):
+    def tuned(name, **settings):
+        return model_hash(orsa_gym.pretrain(wild, tmp_path / name, batch_size=2, progress=False, **settings))
+
+    loaded = orsa_gym.load_model(MODEL, "cpu")
+    assert tuned("a", init=loaded, steps=2) == tuned("b", init=MODEL, teacher=MODEL, steps=2)
+    assert tuned("a", init=loaded, steps=3, resume=True) == tuned("b", steps=3, resume=True)
+    assert tuned("c", init=loaded, steps=1, labels=True) != tuned("c", init=loaded, steps=2, resume=True)
+
+
 def test_training_from_nothing_keeps_a_finished_run_and_goes_on_when_given_more_steps(tmp_path):
     plan = {"perception_steps": 12, "refiner_steps": 3, "clips": 6, "device": "cpu", "progress": False}
     trained = pretrain_any(tmp_path, **plan)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,10 @@ def pretrain(
             elif earlier is None:
                 earlier = load_model(given.init, "cpu", trust_code=trust_code)
         source = teacher if isinstance(teacher, SlotModel) else given.teacher
+        has_labels = given.labels or (checkpoint and checkpoint.notes.get("run", {}).get("labels"))
+        if source is None and earlier is not None and earlier.learns_from_labels and not has_labels:
+            # Labels from the weights under training would drift with them, so the initial ones teach.
+            source, given = earlier, replace(given, teacher=given.init)
         guide = None if source is None else open_teacher(source, given, out, trust_code)
         datasets = open_datasets(data, bool(given.follow), progress)
         processes = Processes(target)

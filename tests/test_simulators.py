@@ -94,10 +94,19 @@ def check_miniworld():
         world = gym.make("miniworld:MiniWorld-PickupObjects-v0", size=7, domain_rand=True)
         return MiniworldCameraObservation(world, (48, 64), ground_truth=True)
 
-    env, seen = make(), 0
+    def record(image):
+        own_images.append(image)
+        return image
+
+    env, seen, own_images = make(), 0, []
     first = env.reset(seed=0)[0]["image"]
     neighbour = MiniworldCameraObservation(gym.make("miniworld:MiniWorld-Hallway-v0"))
     neighbour.reset(seed=0)
+    bare = neighbour.step(2)[0]["image"]
+    watched = MiniworldCameraObservation(gym.wrappers.TransformObservation(neighbour.env, record, None))
+    watched.reset(seed=0)
+    assert np.array_equal(watched.step(2)[0]["image"], bare)
+    assert own_images[-1].std() > 10, "a wrapper inside still gets Miniworld's own image"
     env.step(0)
     assert np.abs(env.step(1)[0]["image"] - first.astype(int)).mean() < 10, "it shows the neighbour's walls"
     for _ in range(24):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, cast
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.typing import NDArray
 
 from orsa_gym._errors import OrsaError
@@ -59,11 +60,21 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
         self._world.shadow_window.switch_to()
         self._buffer = FrameBuffer(width, height, _SAMPLES)
         self._objects: list[Any] = []
+        self._is_bare = _ignores_images(env) and isinstance(env.observation_space, gym.spaces.Box)
         MiniworldCameraObservation._whose_walls = None
 
     def reset(self, **arguments: Any) -> Any:
         check_not_forked()
         return super().reset(**arguments)
+
+    def step(self, action: Any) -> Any:
+        if not self._is_bare:
+            return super().step(action)
+        # Its own image would be thrown away, and costs half of a step.
+        world, draw = self._world, self._world.render_obs
+        blank = np.zeros((world.obs_fb.height, world.obs_fb.width, 3), np.uint8)
+        with _replaced(world, "render_obs", lambda buffer=None: blank if buffer is None else draw(buffer)):
+            return super().step(action)
 
     def _begin_episode(self) -> None:
         self._objects = []
@@ -109,6 +120,13 @@ class MiniworldCameraObservation(CameraAdapter, RecordConstructorArgs):
 
 def is_miniworld(env: gym.Env[Any, Any]) -> bool:
     return any(kind.__name__ == "MiniWorldEnv" for kind in type(env.unwrapped).__mro__)
+
+
+def _ignores_images(env: gym.Env[Any, Any]) -> bool:
+    """Whether it is one of Miniworld's own tasks, in no wrapper but those that `gym.make` adds."""
+    if isinstance(env, gym.Wrapper):
+        return isinstance(env, (OrderEnforcing, PassiveEnvChecker, TimeLimit)) and _ignores_images(env.env)
+    return type(env).__module__.startswith("miniworld.")
 
 
 @contextmanager

@@ -22,7 +22,7 @@ def distances(seen: dict[str, Any]) -> NDArray[Any]:
 def main(
     episodes: int = 20,
     seed: int = 0,
-    cameras: tuple[str, ...] = ("corner2", "behindGripper"),
+    cameras: tuple[str, ...] = ("behindGripper", "gripperPOV"),
     depth: bool = False,
     model: str = "orsa-t-any-v1",
 ) -> None:

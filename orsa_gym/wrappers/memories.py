@@ -97,7 +97,7 @@ class Memories:
                 memory, readout = self._fold_in(self.model, shots, rows, forget)
             else:
                 memory, readout = self._fold_in_both(before.older, behind, shots, rows, forget)
-            kept = memory.select(slice(keep)), {name: part[:keep] for name, part in readout.items()}
+            kept = _select(memory, np.arange(keep)), {name: part[:keep] for name, part in readout.items()}
             self.recall = _updated(before, rows[:keep], *kept, behind[:keep])
         self._untrimmed += len(rows)
         if self._untrimmed >= _FRAMES_PER_TRIM and memory.slots.is_cpu:

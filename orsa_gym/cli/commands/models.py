@@ -41,8 +41,8 @@ def pretrain(
 def pretrain_any(
     *,
     out: Path,
-    perception_steps: int = 19_000,
-    refiner_steps: int = 12_000,
+    perception_steps: int = 26_500,
+    refiner_steps: int = 16_500,
     clips: int = 4_000,
     seed: int = 0,
     device: str = "auto",

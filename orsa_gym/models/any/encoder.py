@@ -63,9 +63,10 @@ class Encoder(MixedPrecision):
         self.lift = nn.ModuleList(nn.Conv2d(coarser, finer, 1) for finer, coarser in steps)
         self.up = nn.ModuleList(_Layer(width, width) for width in widths[:-1])
         self.pixels, self.cells = nn.Linear(widths[0], 4 * (1 + config.key_size)), nn.Linear(widths[0], 2)
+        self.guides = nn.Linear(widths[0], 3 * (1 + config.key_size))
         self.range, self.obstacles = nn.Linear(widths[1], 1), nn.Linear(widths[1], 1)
         with torch.no_grad():
-            for head in (self.pixels, self.cells, self.range, self.obstacles):
+            for head in (self.pixels, self.guides, self.cells, self.range, self.obstacles):
                 head.weight *= 0.2
                 head.bias.zero_()
 
@@ -78,12 +79,12 @@ class Encoder(MixedPrecision):
         geometry = self.geometry(torch.cat([2 * rise, log_to_floor - 1, cameras.on_plane(places)], -1))
         geometry = geometry.unflatten(1, (height // 4, width // 4)).permute(0, 3, 1, 2)
 
+        colors = _standardized(images)
         with self.autocast(images.device):
-            levels = [level.float() for level in self._u_net(images, ranges, geometry, renormalize)]
+            levels = [level.float() for level in self._u_net(colors, ranges, geometry, renormalize)]
 
         fine, coarse = (level.flatten(2).mT for level in levels[:2])
-        pixels = torch.baddbmm(self.pixels.bias[:, None], self.pixels.weight.expand(scenes, -1, -1), fine.mT)
-        foreground, keys = pixels.unflatten(1, (-1, 4)).split([1, self.key_size], 1)
+        foreground, keys = self._of_pixels(fine, by_cell(colors)).split([1, self.key_size], 1)
         own_places = functional.pad(pixel_places(height, width, images.device), (0, 0, 0, 0, 0, self.key_size - 2))
         seeds, sharpness = self.cells(fine).unbind(-1)
         return Features(
@@ -97,11 +98,20 @@ class Encoder(MixedPrecision):
             (2 * self.obstacles(coarse) + 4 * rise).view(scenes, height // 4, width // 4),
         )
 
-    def _u_net(self, images: Tensor, ranges: Tensor | None, geometry: Tensor, renormalize: bool) -> list[Tensor]:
-        """Features (B, C, H, W) at each level, the finest first."""
-        planes = self.stem(
-            _standardized(images), renormalize, None if ranges is None else self.depth_stem(_relief(ranges))
+    def _of_pixels(self, fine: Tensor, colors: Tensor) -> Tensor:
+        """(B, 1 + C, 4, N). Each cell says how its pixels' numbers vary with their colours, which sharpens edges."""
+        pixels, guides = (
+            torch.baddbmm(head.bias[:, None], head.weight.expand(len(fine), -1, -1), fine.mT)
+            for head in (self.pixels, self.guides)
         )
+        pixels, contrasts = pixels.unflatten(1, (-1, 4)), colors - colors.mean(2, keepdim=True)
+        for guide, contrast in zip(guides.chunk(3, 1), contrasts.unbind(1), strict=True):
+            pixels = pixels.addcmul(guide[:, :, None], contrast[:, None])
+        return pixels
+
+    def _u_net(self, colors: Tensor, ranges: Tensor | None, geometry: Tensor, renormalize: bool) -> list[Tensor]:
+        """Features (B, C, H, W) at each level, the finest first."""
+        planes = self.stem(colors, renormalize, None if ranges is None else self.depth_stem(_relief(ranges)))
         levels = [planes + self.deepen[0](planes, renormalize)]
         for down, deepen in zip(self.down, self.deepen[1:], strict=True):
             planes = down(levels[-1], renormalize, geometry if len(levels) == 1 else None)

@@ -16,7 +16,8 @@ WEIGHTS = {"matching": 2.0, "presence": 1.5, "position": 0.6, "uncertainty": 0.1
 
 # What a mistake costs, against 1 for keeping a false slot: an agent can ignore such a slot, but not find a missed one.
 _OBJECT_WEIGHT, _ROBOT_WEIGHT = 2.5, 0.1
-_VOTE_DECAY = 0.7
+_VOTE_DECAY = 0.85
+_LEFT_BEHIND = 3.0  # radii
 
 
 class Answers(NamedTuple):
@@ -49,27 +50,29 @@ def track_losses(
     is_object = answers.names > 0
     same = (old_names[..., None] == answers.names[:, None]) & before.used[..., None] & is_object[:, None]
     is_new = is_object & answers.is_main & ~same.any(1)
-    right = torch.cat([same, is_new[:, None], (~same.any(1) & ~is_new)[:, None]], 1)
+    # Only the most sighted slot on an object is right, or a duplicate could take it over at no cost.
+    seniority = torch.where(same, _seniority(before)[..., None], -torch.inf)
+    senior = same & (seniority == seniority.amax(1, keepdim=True))
+    right = torch.cat([senior, is_new[:, None], (~same.any(1) & ~is_new)[:, None]], 1)
+    returns = (senior & (before.unseen > 0)[..., None]).any(1) & answers.is_main
     matching = -torch.where(right, refined.logits.log_softmax(1), NEVER).logsumexp(1)
 
     def own(values: Tensor) -> Tensor:
         return values.take_along_dim((names - 1).clamp(min=0).view(*names.shape, *(values.ndim - 2) * [1]), 1)
 
-    # Of two slots on one object, the one seen last must stay, or else the one seen more.
-    claim = (
-        tracks.sightings.clamp(max=999) - 1e3 * tracks.unseen - 1e-2 * torch.arange(names.shape[1], device=names.device)
-    )
+    radii = torch.where(tracks.used & (names > 0), own(answers.radii), 1)
+    errors = (tracks.positions - own(answers.positions)).norm(dim=-1) / radii
+    # Of two slots on one object, the more sighted must stay, unless the object has left it behind.
+    claim = _seniority(tracks) - 1e3 * tracks.unseen * (errors > _LEFT_BEHIND)
     outdone = ((names[..., None] == names[:, None]) & tracks.used[:, None] & (claim[..., None] < claim[:, None])).any(2)
     wanted = tracks.used & (names > 0) & own(answers.present) & ~outdone
     presence = functional.binary_cross_entropy_with_logits(tracks.presence, wanted.float(), reduction="none")
 
-    radii = torch.where(wanted, own(answers.radii), 1)
-    errors = (tracks.positions - own(answers.positions)).norm(dim=-1) / radii
     expected = trace(tracks.covariances).sqrt() / radii
     slips = (tracks.velocities - own(answers.positions - earlier)).norm(dim=-1) / radii
     seen = wanted & (tracks.unseen == 0)
     return {
-        "matching": _mean(matching, valid * _costs(answers.names, is_object & answers.is_main)),
+        "matching": _mean(matching, valid * _costs(answers.names, is_object & answers.is_main) * (1 + returns)),
         "presence": _mean(presence, tracks.used * _costs(names, wanted)),
         "position": _mean((errors + 0.25).log(), wanted),
         "uncertainty": _mean(((errors.detach() + 0.1) / (expected + 0.1)).log().abs(), wanted),
@@ -77,6 +80,11 @@ def track_losses(
         "motion": _mean((4 * slips).log1p(), seen),
         "located": _mean(((errors < 1) & (tracks.presence > 0)).float(), wanted),
     }
+
+
+def _seniority(tracks: Tracks) -> Tensor:
+    """(B, K), with no ties."""
+    return tracks.sightings.clamp(max=999) - torch.linspace(0, 0.5, tracks.used.shape[1], device=tracks.used.device)
 
 
 def _costs(names: Tensor, wanted: Tensor) -> Tensor:

@@ -84,7 +84,7 @@ class Encoder(MixedPrecision):
             levels = [level.float() for level in self._u_net(colors, ranges, geometry, renormalize)]
 
         fine, coarse = (level.flatten(2).mT for level in levels[:2])
-        foreground, keys = self._of_pixels(fine, by_cell(colors)).split([1, self.key_size], 1)
+        foreground, keys = self._of_pixels(fine, _contrasts(colors)).split([1, self.key_size], 1)
         own_places = functional.pad(pixel_places(height, width, images.device), (0, 0, 0, 0, 0, self.key_size - 2))
         seeds, sharpness = self.cells(fine).unbind(-1)
         return Features(
@@ -98,13 +98,13 @@ class Encoder(MixedPrecision):
             (2 * self.obstacles(coarse) + 4 * rise).view(scenes, height // 4, width // 4),
         )
 
-    def _of_pixels(self, fine: Tensor, colors: Tensor) -> Tensor:
+    def _of_pixels(self, fine: Tensor, contrasts: Tensor) -> Tensor:
         """(B, 1 + C, 4, N). Each cell says how its pixels' numbers vary with their colours, which sharpens edges."""
         pixels, guides = (
             torch.baddbmm(head.bias[:, None], head.weight.expand(len(fine), -1, -1), fine.mT)
             for head in (self.pixels, self.guides)
         )
-        pixels, contrasts = pixels.unflatten(1, (-1, 4)), colors - colors.mean(2, keepdim=True)
+        pixels = pixels.unflatten(1, (-1, 4))
         for guide, contrast in zip(guides.chunk(3, 1), contrasts.unbind(1), strict=True):
             pixels = pixels.addcmul(guide[:, :, None], contrast[:, None])
         return pixels
@@ -140,6 +140,13 @@ def _standardized(images: Tensor) -> Tensor:
     """(B, 3, H, W) with the image's own brightness and most of its contrast taken out."""
     centred = images - images.mean((1, 2, 3), keepdim=True)
     return (centred / (centred.square().mean((1, 2, 3), keepdim=True).add(1e-8).sqrt() + 0.1)).permute(0, 3, 1, 2)
+
+
+def _contrasts(colors: Tensor) -> Tensor:
+    """(B, 3, 4, N): each pixel less its cell's mean. A convolution gathers them several times faster than `by_cell`."""
+    channels, pixels = (torch.eye(size, device=colors.device) for size in (3, 4))
+    kernels = torch.kron(channels, pixels - 1 / 4).view(12, 3, 2, 2)
+    return functional.conv2d(colors, kernels, stride=2).reshape(len(colors), 3, 4, -1)
 
 
 def _relief(ranges: Tensor) -> Tensor:

@@ -227,6 +227,16 @@ def test_fine_tuning_without_labels_is_taught_by_the_initial_weights_even_when_r
     assert tuned("c", init=loaded, steps=1, labels=True) != tuned("c", init=loaded, steps=2, resume=True)
 
 
+def test_another_model_that_can_read_labels_gets_no_teacher_unasked(wild, tmp_path):
+    def tuned(name, **settings):
+        return model_hash(
+            orsa_gym.pretrain(wild, tmp_path / name, init=small, steps=1, batch_size=2, progress=False, **settings)
+        )
+
+    small = "orsa-t-small-room-v1"
+    assert tuned("a") != tuned("b", teacher=small)
+
+
 def test_training_from_nothing_keeps_a_finished_run_and_goes_on_when_given_more_steps(tmp_path):
     plan = {"perception_steps": 12, "refiner_steps": 3, "clips": 6, "device": "cpu", "progress": False}
     trained = pretrain_any(tmp_path, **plan)

@@ -17,6 +17,7 @@ from orsa_gym._long_jobs import SECONDS_PER_SAVE, claimed, stopping_safely
 from orsa_gym._progress import progress_bar
 from orsa_gym._settings import read_settings
 from orsa_gym.data.dataset import Dataset
+from orsa_gym.models.any.model import AnyOrsa
 from orsa_gym.models.devices import Device, has_fast_bfloat16, in_float32, resolve_device
 from orsa_gym.models.interface.model import SlotModel, write_model
 from orsa_gym.models.interface.registry import class_name
@@ -88,8 +89,8 @@ def pretrain(
                 earlier = load_model(given.init, "cpu", trust_code=trust_code)
         source = teacher if isinstance(teacher, SlotModel) else given.teacher
         has_labels = given.labels or (checkpoint and checkpoint.notes.get("run", {}).get("labels"))
-        if source is None and earlier is not None and earlier.learns_from_labels and not has_labels:
-            # Labels from the weights under training would drift with them, so the initial ones teach.
+        if source is None and isinstance(earlier, AnyOrsa) and not has_labels:
+            # It would label its own data, and the labels would drift with its weights. So the initial ones teach.
             source, given = earlier, replace(given, teacher=given.init)
         guide = None if source is None else open_teacher(source, given, out, trust_code)
         datasets = open_datasets(data, bool(given.follow), progress)

@@ -78,18 +78,19 @@ def stage(name: str) -> Job:
     return job
 
 
-def pretrain(preset: str, precision: str, device: str = "cpu") -> Job:
+def pretrain(preset: str, precision: str, device: str = "cpu", batch_size: str = "") -> Job:
     """Scenes. The default preset starts from the shipped weights, since its cost follows the objects it finds."""
     data = orsa_gym.collect(
         ENV_ID, _until_exit.enter_context(tempfile.TemporaryDirectory()), episodes=100, progress=False
     )
     recipe = replace(PRESETS[preset].recipe, accumulate=1, observed=(3, 3))
+    recipe = replace(recipe, batch_size=int(batch_size or recipe.batch_size))
     model = orsa_gym.load_model(device="cpu") if preset == DEFAULT_PRESET else new_model(preset, camera=data.camera)
     trainer = Trainer(model, recipe, [data], Processes(torch.device(device)), 0, precision == "bfloat16")
     _until_exit.enter_context(trainer)
 
     def job() -> int:
-        trainer.step(0.9999)  # at a rate that barely moves the weights
+        trainer.step(0.9999).item()  # at a rate that barely moves the weights
         return recipe.batch_size
 
     return job

@@ -3,7 +3,9 @@
 The jobs take turns, round after round, so that a machine whose speed drifts treats them all alike.
 """
 
+import os
 import platform
+import re
 import sys
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from benchmarks.worker import Worker
 from orsa_gym.models.devices import has_fast_bfloat16
 
 PEER = "Miniworld, 1 core"
+OTHER_MODELS = ("orsa-t-small-room-v1", "orsa-t-any-v1")
 # Each job's cores, then its name and arguments in benchmarks.jobs.
 JOBS = {
     "1 env, 1 core": (1, "one_env"),
@@ -40,20 +43,23 @@ JOBS = {
     "float32 operations, 2 cores": (2, "arithmetic"),
     "bytes copied, 1 core": (1, "bandwidth"),
 }
-CUDA_JOBS = {f"{count} envs with slots, 2 cores and CUDA": (2, f"vector {count} cuda") for count in (64, 640)} | {
-    f"{preset} scenes, CUDA, {precision}": (2, f"pretrain {preset} {precision} cuda")
-    for preset in ("orsa-t-geo", "orsa-t")
-    for precision in ("float32", "bfloat16")
+CUDA_JOBS = {
+    **{f"{count} envs with slots, 2 cores and CUDA": (2, f"vector {count} cuda") for count in (64, 640)},
+    **{f"640 envs with {name}, 2 cores and CUDA": (2, f"vector 640 cuda {name}") for name in OTHER_MODELS},
+    "orsa-t-geo scenes, CUDA, bfloat16": (2, "pretrain orsa-t-geo bfloat16 cuda"),
+    "orsa-t-small scenes, CUDA, bfloat16": (2, "pretrain orsa-t-small bfloat16 cuda"),
+    "orsa-t scenes in batches of 32, CUDA, float32": (2, "pretrain orsa-t float32 cuda 32"),
+    "orsa-t scenes in batches of 32, CUDA, bfloat16": (2, "pretrain orsa-t bfloat16 cuda 32"),
 }
 
 Rates = dict[str, NDArray[np.float64]]
 
 
 def hardware() -> str:
-    processor = torch.cpu.get_capabilities()
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     return (
-        f"{processor['cpu_name']} ({torch.backends.cpu.get_cpu_capability()}), {processor['num_logical_cores']} cores, "
+        f"{', '.join(set(processor))} ({torch.backends.cpu.get_cpu_capability()}), {os.cpu_count()} cores, "
         f"{gpu}, Python {platform.python_version()}, torch {torch.__version__}"
     )
 

@@ -15,6 +15,7 @@ from orsa_gym.models import devices
 from tests.support import PARTIAL, observe_all, stacked
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+SHIPPED = ("orsa-t-geo-room-v1", "orsa-t-small-room-v1", "orsa-t-any-v1")
 
 
 @pytest.fixture
@@ -65,8 +66,9 @@ def test_a_device_without_float64_is_given_none(model, scenes, monkeypatch, has_
 
 
 @needs_cuda
-def test_cuda_agrees_with_the_cpu(model, scenes):
-    on_gpu = orsa_gym.load_model()
+@pytest.mark.parametrize("name", SHIPPED)
+def test_cuda_agrees_with_the_cpu(name, scenes):
+    on_gpu, model = orsa_gym.load_model(name), orsa_gym.load_model(name, "cpu")
     assert on_gpu.device.type == "cuda"
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         difference = observe_all(on_gpu, *scenes).slots.cpu() - observe_all(model, *scenes).slots
@@ -75,8 +77,9 @@ def test_cuda_agrees_with_the_cpu(model, scenes):
 
 @needs_cuda
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
-def test_a_step_on_cuda_synchronises_once(mode):
-    envs = orsa_gym.VectorSlotObservation(gym.make_vec(PARTIAL, 4, autoreset_mode=mode, max_episode_steps=3))
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_step_on_cuda_synchronises_once(name, mode):
+    envs = orsa_gym.VectorSlotObservation(gym.make_vec(PARTIAL, 4, autoreset_mode=mode, max_episode_steps=3), name)
     envs.reset(seed=0)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -96,3 +99,19 @@ def test_a_model_pretrained_on_cuda_beats_the_mean_image_on_the_cpu(views, tmp_p
     images = np.concatenate([episode.images for episode in views]) / 255
     figures = orsa_gym.evaluate(tmp_path / "model", views, device="cpu", progress=False)
     assert figures.mse_observed < 0.6 * images.var(0).mean()
+
+
+@needs_cuda
+def test_the_general_model_is_fine_tuned_on_cuda(walks, tmp_path):
+    settings = {"init": "orsa-t-any-v1", "steps": 4, "progress": False, "device": "cuda"}
+    before = orsa_gym.load_model("orsa-t-any-v1", "cuda").state_dict()
+    for labels in (True, False):
+        after = orsa_gym.pretrain(walks, tmp_path / str(labels), labels=labels, **settings).state_dict()
+        assert 0 < max((after[name] - before[name]).abs().max() for name in before) < 0.05
+
+
+@needs_cuda
+@pytest.mark.parametrize("observation", ["slots", "pixels"])
+def test_an_agent_trained_on_cuda_plays_on_the_cpu(tmp_path, observation):
+    orsa_gym.train(PARTIAL, tmp_path / "agent", steps=512, observation=observation, device="cuda", progress=False)
+    assert orsa_gym.play(tmp_path / "agent", episodes=2, device="cpu", progress=False).episodes == 2

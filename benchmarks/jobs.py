@@ -18,6 +18,7 @@ from orsa_gym.room.rooms import COMMANDS, Rooms
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.training.processes import Processes
 from orsa_gym.training.trainer import Trainer
+from orsa_gym.wrappers.encoder import SlotEncoder
 
 ENV_ID = "OrsaRoom-Partial-v0"
 
@@ -57,6 +58,24 @@ def observe(count: str) -> Job:
         for frame in frames[: 200 if envs.num_envs == 1 else None]:
             memory = model.observe(frame["image"], frame["pose"], memory)
         return min(len(frames), 200) * envs.num_envs
+
+    return job
+
+
+def frames_on_gpu(count: str, model: str, fast: str = "fast") -> Job:
+    """The wrappers' encoder alone, on recorded frames that are already tensors on the GPU. Its slots stay there."""
+    envs, copies = gym.make_vec(ENV_ID, 64), int(count) // 64
+    envs.reset(seed=0)
+    steps = [envs.step(_rng.integers(3, size=64))[0] for _ in range(10)]
+    frames = [{key: torch.tensor(step[key]).cuda().repeat_interleave(copies, 0) for key in step} for step in steps]
+    cameras = [gym.make(ENV_ID).get_wrapper_attr("camera")]
+    encoder = SlotEncoder(envs.single_observation_space, int(count), cameras, model, fast=fast == "fast")
+
+    def job() -> int:
+        for frame in frames:
+            encoder.encode(frame)
+        torch.cuda.synchronize()
+        return len(frames) * int(count)
 
     return job
 

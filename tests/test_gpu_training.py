@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 import orsa_gym
 from orsa_gym.models.guidance import greedy_slots
@@ -14,6 +13,7 @@ from orsa_gym.models.presets import PRESETS, new_model
 from orsa_gym.training.batches import Sampler
 from orsa_gym.training.optimizer import orthogonalize, orthogonalize_together
 from orsa_gym.training.replay import Replays
+from tests.fake_device import HostWatch
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 TEACHER = "orsa-t-geo-room-v1"
@@ -50,21 +50,6 @@ def test_workers_give_the_same_run_also_when_it_is_resumed(views, walks, tmp_pat
 def test_workers_cannot_follow_a_dataset(views, tmp_path):
     with pytest.raises(orsa_gym.OrsaError, match="follow"):
         orsa_gym.pretrain(views, tmp_path / "run", workers=1, follow=True)
-
-
-class HostWatch(TorchDispatchMode):
-    """Notes each operation that takes an array from the host to the device."""
-
-    def __init__(self):
-        super().__init__()
-        self.operations = set()
-
-    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
-        result = operation(*arguments, **keywords or {})
-        given, made = ([x for x in tree_leaves(tree) if torch.is_tensor(x)] for tree in (arguments, result))
-        if any(x.is_cpu and x.ndim for x in given) and any(x.is_meta for x in made):
-            self.operations.add(str(operation))
-        return result
 
 
 @pytest.mark.parametrize(("preset", "labels"), [("orsa-t", False), ("orsa-small", False), ("orsa-t-small", True)])

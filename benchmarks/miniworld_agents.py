@@ -28,7 +28,7 @@ def train(
     seeds: tuple[int, ...] = SEEDS,
     curves: Path = CURVES,
 ) -> None:
-    """Make the runs that the file of curves lacks, and add them to it."""
+    """Make the runs that the file of curves lacks, each on one core, and add them to it."""
     for seed, task, observation in product(seeds, tasks, observations):
         if (task, observation, seed) in _read(curves):
             continue
@@ -36,6 +36,8 @@ def train(
         settings: dict[str, Any] = {
             "observation": observation,
             "seed": seed,
+            "workers": False,
+            "threads": 1,
             "algorithm_kwargs": {"stats_window_size": _WINDOW},
         }
         orsa_gym.train(f"miniworld:MiniWorld-{task}-v0", run, steps=STEPS, resume=True, **settings)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stable_baselines3 import A2C
@@ -156,4 +156,10 @@ RECIPES = {
         policy_settings={"lstm_hidden_size": 128},
     ),
     "random": Recipe("orsa_gym.sb3.recipes:Random", 64, 1e-3, 1e-3, {"n_steps": 16}),
+}
+# Where they differ in other simulators, whose rewards are sparser than the rooms'.
+SIMULATOR_RECIPES = {
+    "ppo": replace(
+        RECIPES["ppo"], slot_rate=1e-3, pixel_rate=3e-4, settings=RECIPES["ppo"].settings | {"gae_lambda": 0.95}
+    )
 }

@@ -15,7 +15,7 @@ from orsa_gym.adapters.by_name import always_adapted
 from orsa_gym.camera import as_camera, camera_entries
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.room.tasks import Task
-from orsa_gym.sb3.recipes import RECIPES
+from orsa_gym.sb3.recipes import RECIPES, SIMULATOR_RECIPES
 from orsa_gym.sb3.stored_env import NOT_STORED
 from orsa_gym.sb3.values import from_json, to_json
 from orsa_gym.training.checkpoint import CHECKPOINT
@@ -76,6 +76,7 @@ def new_run(spec: EnvSpec, settings: TrainSettings) -> Run:
         else {}
     )
     asked |= {"relations": True} if task and (task.most_walls or not task.has_goal) else {}
+    asked |= {"traits": False} if run.simulator is not None else {}  # the lookup by hue is for the rooms' goals
     extractor = {"pushing": "destination" in own} | asked | own
     return _completed(spec, with_defaults(settings, {"policy_kwargs": {"features_extractor_kwargs": extractor}}))
 
@@ -117,12 +118,13 @@ def room_task(spec: EnvSpec, run: Run) -> Task | None:
 def _completed(spec: EnvSpec, settings: TrainSettings) -> Run:
     given: dict[str, Any] = vars(with_defaults(settings, _DEFAULTS))
     check_choice("algorithm", given["algorithm"], RECIPES)
-    recipe, env_kwargs = RECIPES[given["algorithm"]], given["env_kwargs"] or {}
+    env_kwargs = given["env_kwargs"] or {}
     room = spec.kwargs | env_kwargs if is_room(spec) else {}
     observation = given["observation"] or ("state" if room.get("observation") == "state" else "slots")
     continuous = is_room(spec) and (given["algorithm"] == "sac" or bool(room.get("continuous")))
     simulator = given["simulator"] or ({} if always_adapted(spec) else None)
     foreign, pixels = simulator is not None, observation == "pixels"
+    recipe = (RECIPES | SIMULATOR_RECIPES if foreign else RECIPES)[given["algorithm"]]
     n_envs = given["n_envs"] or (_SIMULATOR_ENVS if foreign else recipe.envs)
     algorithm_kwargs = recipe.algorithm_arguments(given["algorithm_kwargs"] or {}, n_envs)
     filled: dict[str, Any] = {

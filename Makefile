@@ -32,5 +32,5 @@ bench: setup
 	$(BIN)/python -m benchmarks.scaling
 
 gpu: setup
-	$(BIN)/pytest tests/test_cuda.py tests/test_gpu_training.py
+	$(BIN)/pytest tests/test_cuda.py
 	$(BIN)/python -m benchmarks.gpu

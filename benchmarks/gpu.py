@@ -8,7 +8,7 @@ import tyro
 from benchmarks.speed import CUDA_JOBS, JOBS, hardware, spread
 from benchmarks.worker import Worker
 
-BASELINES = ("640 envs with slots, 2 cores",)
+BASELINES = ("64 envs with slots, 2 cores", "640 envs with slots, 2 cores")
 
 
 def main(rounds: int = 5) -> None:

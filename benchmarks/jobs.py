@@ -18,7 +18,6 @@ from orsa_gym.room.rooms import COMMANDS, Rooms
 from orsa_gym.room.settings import RoomSettings
 from orsa_gym.training.processes import Processes
 from orsa_gym.training.trainer import Trainer
-from orsa_gym.wrappers.encoder import SlotEncoder
 
 ENV_ID = "OrsaRoom-Partial-v0"
 
@@ -62,24 +61,6 @@ def observe(count: str) -> Job:
     return job
 
 
-def frames_on_gpu(count: str, model: str, fast: str = "fast") -> Job:
-    """The wrappers' encoder alone, on recorded frames that are already tensors on the GPU. Its slots stay there."""
-    envs, copies = gym.make_vec(ENV_ID, 64), int(count) // 64
-    envs.reset(seed=0)
-    steps = [envs.step(_rng.integers(3, size=64))[0] for _ in range(10)]
-    frames = [{key: torch.tensor(step[key]).cuda().repeat_interleave(copies, 0) for key in step} for step in steps]
-    cameras = [gym.make(ENV_ID).get_wrapper_attr("camera")]
-    encoder = SlotEncoder(envs.single_observation_space, int(count), cameras, model, fast=fast == "fast")
-
-    def job() -> int:
-        for frame in frames:
-            encoder.encode(frame)
-        torch.cuda.synchronize()
-        return len(frames) * int(count)
-
-    return job
-
-
 def stage(name: str) -> Job:
     """One part of a step, on 64 rooms."""
     rooms, rows, images = Rooms(64, RoomSettings()), np.arange(64), blank_images(64, 64)
@@ -97,19 +78,18 @@ def stage(name: str) -> Job:
     return job
 
 
-def pretrain(preset: str, precision: str, device: str = "cpu", batch_size: str = "") -> Job:
+def pretrain(preset: str, precision: str, device: str = "cpu") -> Job:
     """Scenes. The default preset starts from the shipped weights, since its cost follows the objects it finds."""
     data = orsa_gym.collect(
         ENV_ID, _until_exit.enter_context(tempfile.TemporaryDirectory()), episodes=100, progress=False
     )
     recipe = replace(PRESETS[preset].recipe, accumulate=1, observed=(3, 3))
-    recipe = replace(recipe, batch_size=int(batch_size or recipe.batch_size))
     model = orsa_gym.load_model(device="cpu") if preset == DEFAULT_PRESET else new_model(preset, camera=data.camera)
     trainer = Trainer(model, recipe, [data], Processes(torch.device(device)), 0, precision == "bfloat16")
     _until_exit.enter_context(trainer)
 
     def job() -> int:
-        trainer.step(0.9999).item()  # at a rate that barely moves the weights
+        trainer.step(0.9999)  # at a rate that barely moves the weights
         return recipe.batch_size
 
     return job

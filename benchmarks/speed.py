@@ -19,7 +19,6 @@ from benchmarks.worker import Worker
 from orsa_gym.models.devices import has_fast_bfloat16
 
 PEER = "Miniworld, 1 core"
-MODELS = ("orsa-t-geo-room-v1", "orsa-t-small-room-v1", "orsa-t-any-v1")
 # Each job's cores, then its name and arguments in benchmarks.jobs.
 JOBS = {
     "1 env, 1 core": (1, "one_env"),
@@ -43,17 +42,10 @@ JOBS = {
     "float32 operations, 2 cores": (2, "arithmetic"),
     "bytes copied, 1 core": (1, "bandwidth"),
 }
-CUDA_JOBS = {
-    **{f"{count} envs with slots, 2 cores and CUDA": (2, f"vector {count} cuda") for count in (64, 640)},
-    **{
-        f"{count} frames on the GPU, {name}, {path}": (2, f"frames_on_gpu {count} {name} {path}")
-        for name in MODELS
-        for count, path in ((64, "plain"), (64, "fast"), (4096, "fast"))
-    },
-    "orsa-t-geo scenes, CUDA, bfloat16": (2, "pretrain orsa-t-geo bfloat16 cuda"),
-    "orsa-t-small scenes, CUDA, bfloat16": (2, "pretrain orsa-t-small bfloat16 cuda"),
-    "orsa-t scenes in batches of 32, CUDA, float32": (2, "pretrain orsa-t float32 cuda 32"),
-    "orsa-t scenes in batches of 32, CUDA, bfloat16": (2, "pretrain orsa-t bfloat16 cuda 32"),
+CUDA_JOBS = {f"{count} envs with slots, 2 cores and CUDA": (2, f"vector {count} cuda") for count in (64, 640)} | {
+    f"{preset} scenes, CUDA, {precision}": (2, f"pretrain {preset} {precision} cuda")
+    for preset in ("orsa-t-geo", "orsa-t")
+    for precision in ("float32", "bfloat16")
 }
 
 Rates = dict[str, NDArray[np.float64]]

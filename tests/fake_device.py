@@ -95,18 +95,3 @@ def _forget_constants():
         for value in vars(sys.modules[name]).values():
             if hasattr(value, "cache_clear"):
                 value.cache_clear()
-
-
-class HostWatch(TorchDispatchMode):
-    """Notes each operation that takes an array from the host to the meta device."""
-
-    def __init__(self):
-        super().__init__()
-        self.operations = set()
-
-    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
-        result = operation(*arguments, **keywords or {})
-        given, made = ([x for x in tree_leaves(tree) if torch.is_tensor(x)] for tree in (arguments, result))
-        if any(x.is_cpu and x.ndim for x in given) and any(x.is_meta for x in made):
-            self.operations.add(str(operation))
-        return result

@@ -2,20 +2,16 @@
 
 import copy
 import warnings
-from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.vector import SyncVectorEnv
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import orsa_gym
 from orsa_gym.models import devices
-from orsa_gym.models.cuda_graph import CudaGraph
-from tests.fake_device import HostWatch
 from tests.support import PARTIAL, observe_all, stacked
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -85,8 +81,6 @@ def test_cuda_agrees_with_the_cpu(name, scenes):
 def test_a_step_on_cuda_synchronises_once(name, mode):
     envs = orsa_gym.VectorSlotObservation(gym.make_vec(PARTIAL, 4, autoreset_mode=mode, max_episode_steps=3), name)
     envs.reset(seed=0)
-    for _ in range(4):  # until each size of batch has its graph
-        envs.step([1, 1, 2, 2])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")
@@ -96,33 +90,6 @@ def test_a_step_on_cuda_synchronises_once(name, mode):
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert sum("called a synchronizing" in str(warning.message) for warning in caught) == 8
-
-
-@needs_cuda
-@pytest.mark.parametrize("name", SHIPPED)
-def test_a_replayed_step_gives_the_slots_of_a_plain_one(name, monkeypatch):
-    """Episodes end at different times, so that batches are padded."""
-    replays, replay, runs = [], CudaGraph.__call__, {}
-    monkeypatch.setattr(CudaGraph, "__call__", lambda *arguments: replays.append(1) or replay(*arguments))
-    for fast in (True, False):
-        rooms = [partial(gym.make, PARTIAL, max_episode_steps=2 + n % 4) for n in range(8)]
-        envs = orsa_gym.VectorSlotObservation(SyncVectorEnv(rooms, autoreset_mode="SameStep"), name, fast=fast)
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            envs.reset(seed=0)
-            runs[fast] = np.array([envs.step([1, 2] * 4)[0]["slots"] for _ in range(12)])
-    assert len(replays) == 13
-    assert np.median(np.abs(runs[True] - runs[False]).max((2, 3))) < 1e-2
-
-
-@pytest.mark.parametrize("name", SHIPPED)
-def test_a_step_copies_nothing_from_the_host(name, scenes):
-    """A CUDA graph could not replay that."""
-    model = orsa_gym.load_model(name, "cpu").to("meta")
-    views, before = model._checked_step(scenes[0][:, 0], scenes[1][:, 0], None, None, None, None)
-    for watch in (HostWatch(), HostWatch()):  # the first step may send constants
-        with watch, torch.inference_mode():
-            model.read_presence(model._memory(model.step(before.state, views.frames()), None).slots)
-    assert watch.operations == set()
 
 
 @needs_cuda
@@ -148,3 +115,18 @@ def test_the_general_model_is_fine_tuned_on_cuda(walks, tmp_path):
 def test_an_agent_trained_on_cuda_plays_on_the_cpu(tmp_path, observation):
     orsa_gym.train(PARTIAL, tmp_path / "agent", steps=512, observation=observation, device="cuda", progress=False)
     assert orsa_gym.play(tmp_path / "agent", episodes=2, device="cpu", progress=False).episodes == 2
+
+
+def weights_of(model):
+    return torch.cat([weight.detach().cpu().flatten() for weight in model.parameters()])
+
+
+@needs_cuda
+@pytest.mark.parametrize("preset", ["orsa-t-geo", "orsa-t", "orsa-t-small", "mulmon", "lorm", "lorm-small"])
+def test_a_run_on_cuda_resumes_on_the_cpu(views, walks, tmp_path, preset):
+    settings = {"preset": preset, "batch_size": 1, "accumulate": 1, "image_size": 64, "progress": False}
+    model = orsa_gym.pretrain([views, walks], tmp_path / "run", steps=6, device="cuda", **settings)
+    assert np.isfinite(orsa_gym.evaluate(model, walks, progress=False).mse_observed)
+    resumed = orsa_gym.pretrain([views, walks], tmp_path / "run", steps=7, device="cpu", resume=True, **settings)
+    assert resumed.made_with["spent"]["steps"] == 7
+    assert 0 < (weights_of(resumed) - weights_of(model)).abs().max() < 0.05

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,13 +38,6 @@ def upload(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     if tensor.dtype == torch.float64 and not has_float64(device):
         tensor = tensor.float()
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
-
-
-@lru_cache(maxsize=64)
-def numbers_on(device: torch.device, *numbers: float) -> torch.Tensor:
-    """As a vector that is sent to the device once. It must not be written to."""
-    with torch.inference_mode(False):  # so that training may use it later
-        return torch.tensor(numbers, dtype=torch.float32, device=device)
 
 
 def is_eager_on_cpu(values: torch.Tensor) -> bool:

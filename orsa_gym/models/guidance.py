@@ -5,12 +5,12 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-UNTAUGHT_SHARE = 0.1  # of a run
+_FADE_BEGINS, _FADE_ENDS = 0.8, 0.9  # as shares of the run
 
 
-def teacher_weight(progress: float | Tensor, untaught_share: float = UNTAUGHT_SHARE) -> Tensor:
-    """1 for most of a run, and 0 for its last share. It falls over an equal share before that."""
-    return torch.as_tensor((1 - untaught_share - progress) / untaught_share).clamp(0, 1)
+def teacher_weight(progress: float) -> float:
+    """1 for most of a run, and 0 for its end."""
+    return min(1.0, max(0.0, (_FADE_ENDS - progress) / (_FADE_ENDS - _FADE_BEGINS)))
 
 
 def best_slots(affinities: Tensor) -> Tensor:
@@ -20,18 +20,6 @@ def best_slots(affinities: Tensor) -> Tensor:
         objects, chosen = linear_sum_assignment(table, maximize=True)
         scene[objects] = chosen
     return torch.as_tensor(slots, device=affinities.device)
-
-
-def greedy_slots(affinities: Tensor) -> Tensor:
-    """As `best_slots`, but the strongest pair goes first, so the host need not wait for a device. None is negative."""
-    _, objects, slots = affinities.shape
-    pairs = torch.arange(objects * slots, device=affinities.device)
-    rivals = (pairs[:, None] // slots == pairs // slots) | (pairs[:, None] % slots == pairs % slots)
-    left, chosen = affinities.flatten(1), affinities.new_full(affinities.shape[:2], -1, dtype=torch.long)
-    for _ in range(min(objects, slots)):
-        best = left.argmax(1, keepdim=True)
-        left, chosen = left.masked_fill(rivals[best[:, 0]], -1), chosen.scatter(1, best // slots, best % slots)
-    return chosen
 
 
 def one_hot(labels: Tensor, count: int) -> Tensor:

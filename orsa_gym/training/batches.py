@@ -11,7 +11,7 @@ from orsa_gym.models.interface.recipe import Recipe
 from orsa_gym.models.interface.tensors import LABEL_NAMES, Batch
 from orsa_gym.training.teacher import Teacher
 
-_WALK_VIEWS = 4  # in a batch
+_WALK_VIEWS, _BATCHES_PER_WALK = 4, 20
 # The chance that a walker stays on its frame for a step. Some all but stand still, as agents at a wall do.
 _PAUSE_CHANCES = (0.0, 0.0, 0.3, 0.9)
 
@@ -41,12 +41,7 @@ class Sampler:
         self._episodes = [episode for dataset in datasets for episode in dataset]
         self._walks = [episode for dataset in datasets if dataset.consecutive for episode in dataset]
         self._walk_share = recipe.walk_share if self._walks else 0.0
-        self._batches_per_walk = recipe.walk_frames // _WALK_VIEWS
         self._walk, self._walks_to_choose = -1, 0
-
-    @property
-    def label_names(self) -> Sequence[str]:
-        return self._teacher.names if self._teacher else self._labels
 
     def refresh(self) -> None:
         """Take up the episodes that have been added to the datasets."""
@@ -64,7 +59,7 @@ class Sampler:
 
     def goes_on(self, number: int) -> bool:
         """Whether this batch starts from the memory that the latest walk batch left."""
-        return self.is_walk(number) and self._walks_before(number) % self._batches_per_walk > 0
+        return self.is_walk(number) and self._walks_before(number) % _BATCHES_PER_WALK > 0
 
     def batch(self, number: int) -> Batch:
         rng = np.random.default_rng([*self._key, 0, number])
@@ -83,13 +78,13 @@ class Sampler:
         return [episodes[index] for index in rng.integers(len(episodes), size=self._recipe.batch_size)]
 
     def _walk_batch(self, number: int, rng: np.random.Generator) -> Batch:
-        walk, part = divmod(number, self._batches_per_walk)
+        walk, part = divmod(number, _BATCHES_PER_WALK)
         walk_rng = np.random.default_rng([*self._key, 1, walk])
         if walk != self._walk:  # episodes that arrive during a walk must not change whose it is
             self._walk, self._walks_to_choose = walk, len(self._walks)
         episodes, frames = self._choose(self._walks[: self._walks_to_choose], walk_rng), []
         for episode in episodes:
-            so_far = _path(len(episode), self._recipe.walk_frames, walk_rng)[: (part + 1) * _WALK_VIEWS]
+            so_far = _path(len(episode), walk_rng)[: (part + 1) * _WALK_VIEWS]
             arrangements = episode.arrangements()[so_far]
             queried = rng.choice(
                 so_far[arrangements == arrangements[-1]], 1 if self._recipe.queried is None else self._recipe.queried
@@ -115,8 +110,8 @@ def _shuffled(episode: Episode, observed: int, views: int, rng: np.random.Genera
     return np.concatenate([shown, np.resize(others[arrangements[others] == arrangements[shown[-1]]], views - observed)])
 
 
-def _path(length: int, frames: int, rng: np.random.Generator) -> NDArray[np.int64]:
+def _path(length: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """Frames of one walk: from a random start, with pauses, turning back at the episode's ends."""
-    moves = rng.random(frames) >= rng.choice(_PAUSE_CHANCES)
+    moves = rng.random(_WALK_VIEWS * _BATCHES_PER_WALK) >= rng.choice(_PAUSE_CHANCES)
     there_and_back = (rng.integers(length) + moves.cumsum()) % (2 * length)
     return np.minimum(there_and_back, 2 * length - 1 - there_and_back)

@@ -14,11 +14,11 @@ from orsa_gym.models.seeding import seeded
 _ENOUGH_SECONDS = 2
 
 
-def seconds_a_step(preset: str, side: int, device: torch.device, batch_size: int | None = None) -> float:
+def seconds_a_step(preset: str, side: int, device: torch.device) -> float:
     """From forward and backward passes over random images, in float32, with a middling number of observed views."""
     recipe, rng = find_preset(preset).recipe, np.random.default_rng(0)
     observed = sum(recipe.observed) // 2
-    shape = batch_size or recipe.batch_size, recipe.views(observed)
+    shape = recipe.batch_size, recipe.views(observed)
     poses = np.broadcast_to(np.array([0, 0, 1, 1, 0, 0, 0], np.float32), (*shape, 7))
     batch, times = Batch(rng.integers(256, size=(*shape, side, side, 3), dtype=np.uint8), poses.copy(), observed), [0.0]
     with seeded(0, device), flushing_denormals():

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from orsa_gym._errors import OrsaError
@@ -30,7 +31,7 @@ from orsa_gym.training.settings import PretrainSettings, progress_of
 from orsa_gym.training.sources import Sources, open_datasets
 from orsa_gym.training.start import check_preset
 from orsa_gym.training.teacher import open_teacher
-from orsa_gym.training.trainer import Trainer, mean_loss
+from orsa_gym.training.trainer import Trainer
 
 _STEPS_PER_LOG = 20
 _SECONDS_PER_SAVE_WHEN_FOLLOWING = 15  # an agent is waiting for the weights
@@ -143,7 +144,6 @@ def _trainer(run: Run, datasets: list[Dataset], processes: Processes) -> Trainer
         bfloat16,
         bool(run.settings.labels),
         run.teacher,
-        run.settings.workers or 0,
     )
 
 
@@ -184,12 +184,10 @@ def _train(
                 raise OrsaError(f"{out} was removed or moved while the run was writing to it.")
             done, episodes = progress_of(settings, trainer.steps, seconds), sum(map(len, datasets))
             growth = f", {episodes:,} episodes" if settings.follow else ""
-            logs = len(losses) == _STEPS_PER_LOG or done >= 1
-            if logs or losses[0].is_cpu:  # a GPU works best when the host runs ahead of it
-                report(done, f"step {trainer.steps}, loss {mean_loss(losses):.5f}{growth}")
-            if logs:
+            report(done, f"step {trainer.steps}, loss {np.mean(losses):.5f}{growth}")
+            if len(losses) == _STEPS_PER_LOG or done >= 1:
                 if board:
-                    scalars = {"loss": mean_loss(losses), "learning_rate": rate, "episodes": episodes}
+                    scalars = {"loss": float(np.mean(losses)), "learning_rate": rate, "episodes": episodes}
                     board.add(trainer.steps, {f"train/{name}": value for name, value in scalars.items()})
                 losses.clear()
             if settings.follow and not losses:

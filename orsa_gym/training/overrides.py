@@ -11,7 +11,7 @@ from orsa_gym.training.settings import PretrainSettings
 
 _OF_THE_CONFIG = ("num_slots", "slot_size", "image_size")
 _OF_THE_SCHEDULE = ("warmup_steps", "warmup_share", "decay_share")
-_OF_THE_RECIPE = ("batch_size", "accumulate", "observed", "queried", "max_gradient_norm", "walk_share", "walk_frames")
+_OF_THE_RECIPE = ("batch_size", "accumulate", "observed", "queried", "max_gradient_norm", "walk_share")
 
 
 def recipe_of(settings: PretrainSettings, default: Recipe) -> Recipe:

@@ -20,7 +20,7 @@ from orsa_gym.training.start import starting_model
 from orsa_gym.training.teacher import Teacher, open_teacher
 
 # These suit one machine or one sitting, so a resumed run does not inherit them.
-_NOT_INHERITED = ("device", "threads", "workers", "follow", "save_seconds", "teacher_cache")
+_NOT_INHERITED = ("device", "threads", "follow", "save_seconds", "teacher_cache")
 
 
 class Run(NamedTuple):

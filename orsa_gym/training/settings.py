@@ -1,7 +1,6 @@
 """Every setting of `pretrain`: its keywords, its flags and the entries of its TOML file."""
 
 import math
-import multiprocessing
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,23 +15,11 @@ _WHOLE_NUMBERS = {
     "batch_size": (1, MAX_BATCH_SIZE),
     "accumulate": (1, MAX_BATCH_SIZE),
     "queried": (0, MAX_TRAINING_VIEWS),
-    "walk_frames": (4, 100_000),
     "threads": (1, 1024),
-    "workers": (0, 1024),
 }
 
 # How a run is carried out, and for how long. The other settings decide what it learns, so a resumed run keeps them.
-CHANGEABLE = (
-    "minutes",
-    "steps",
-    "teacher_cache",
-    "follow",
-    "save_seconds",
-    "device",
-    "precision",
-    "threads",
-    "workers",
-)
+CHANGEABLE = ("minutes", "steps", "teacher_cache", "follow", "save_seconds", "device", "precision", "threads")
 
 
 @dataclass(frozen=True)
@@ -60,7 +47,6 @@ class PretrainSettings:
         observed: The fewest and the most views of a scene that the model is shown.
         queried: Further views, which it must predict.
         walk_share: The share of batches that continue an episode from its memory.
-        walk_frames: How many frames such a walk lasts; 80 by default.
         num_slots: Slots in a memory.
         slot_size: Numbers in a slot.
         image_size: The model's height and width; by default the data's.
@@ -69,7 +55,6 @@ class PretrainSettings:
         device: auto, cpu, cuda, cuda:N or mps.
         precision: auto, float32, or bfloat16 for the convolutions.
         threads: Torch's threads on the CPU; by default as the caller has them, and half as many with follow.
-        workers: Processes that read batches ahead, so that a GPU need not wait; none by default.
     """
 
     preset: str | None = None
@@ -92,7 +77,6 @@ class PretrainSettings:
     observed: int | tuple[int, int] | None = None
     queried: int | None = None
     walk_share: float | None = None
-    walk_frames: int | None = None
     num_slots: int | None = None
     slot_size: int | None = None
     image_size: int | tuple[int, int] | None = None
@@ -101,7 +85,6 @@ class PretrainSettings:
     device: str | None = None
     precision: str | None = None
     threads: int | None = None
-    workers: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("observed", "image_size"):
@@ -121,10 +104,6 @@ class PretrainSettings:
                 raise OrsaError(f"{name} must be a share from 0 to 1, not {given[name]!r}.")
         if self.labels and self.teacher:
             raise OrsaError("Learn from true labels or from a teacher's: give labels or teacher, not both.")
-        if self.workers and self.follow:
-            raise OrsaError("Workers would not see the episodes that follow takes up: give one or the other.")
-        if self.workers and "fork" not in multiprocessing.get_all_start_methods():
-            raise OrsaError("workers needs a system that can fork, such as Linux: leave that setting out.")
         fewest, most = given.get("observed", (1, 1))
         check_integer("The fewest observed views", fewest, 1, MAX_TRAINING_VIEWS)
         check_integer("The most observed views", most, fewest, MAX_TRAINING_VIEWS)

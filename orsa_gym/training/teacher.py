@@ -20,8 +20,8 @@ from orsa_gym.models.weights import digest
 from orsa_gym.training.settings import PretrainSettings
 
 _OWN_CACHE = ".teacher"  # hidden, so that a run stopped before its first checkpoint may begin again in its folder
-_EPISODES_PER_FILE, _PIXELS_AT_ONCE = 64, 2**16
-_GPU_FACTOR = 16  # a GPU takes so many times more of each
+_EPISODES_PER_FILE = 64
+_PIXELS_AT_ONCE = 2**16
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -33,19 +33,15 @@ class Teacher:
         self.model, self.hash, self._cache = model, model_hash(model), cache
         self._labels: dict[Episode, tuple[dict[str, Any], int]] = {}  # a file's arrays, and the episode's first row
 
-    @property
-    def names(self) -> list[str]:
-        return ["masks", "object_present"] + ["object_positions"] * self.model.has_positions
-
     def label(self, datasets: Sequence[Dataset], progress: bool = False) -> None:
         """Take up every episode that has no labels yet."""
-        blocks, size = [], _EPISODES_PER_FILE * _appetite(self.model)
+        blocks = []
         for dataset in datasets:
             known = sum(episode in self._labels for episode in dataset)
-            blocks += [(dataset, start) for start in range(known, len(dataset), size)]
+            blocks += [(dataset, start) for start in range(known, len(dataset), _EPISODES_PER_FILE)]
         with progress_bar("Asking the teacher", progress) as report:
             for done, (dataset, start) in enumerate(blocks, 1):
-                self._take_up(dataset, start, min(start + size, len(dataset)))
+                self._take_up(dataset, start, min(start + _EPISODES_PER_FILE, len(dataset)))
                 report(done / len(blocks), f"{len(self._labels):,} episodes")
 
     def read(self, episodes: Sequence[Episode], frames: Sequence[NDArray[np.int64]]) -> Arrays:
@@ -99,10 +95,11 @@ def labels_of(model: SlotModel, dataset: Dataset, episodes: list[Episode]) -> Ar
     if by_rendering:
         slots = slots[np.concatenate([first + _last_alike(one) for first, one in zip(firsts, episodes, strict=True)])]
         poses = np.concatenate([episode["poses"] for episode in episodes])
-        step = _PIXELS_AT_ONCE * _appetite(model) // masks[0].size + 1
+        step = _PIXELS_AT_ONCE // masks[0].size + 1
         for part in (slice(start, start + step) for start in range(0, len(masks), step)):
-            drawn = model.decode(slots[part], poses[part], dataset.image_size, camera=camera)
-            masks[part] = drawn.masks.max(1).indices.byte().cpu()
+            masks[part] = (
+                model.decode(slots[part], poses[part], dataset.image_size, camera=camera).masks.max(1)[1].cpu()
+            )
     if not model.spec.background:
         for start, stop in pairwise([*firsts, len(masks)]):
             masks[start:stop], slots[start:stop] = _largest_first(masks[start:stop], slots[start:stop])
@@ -110,10 +107,6 @@ def labels_of(model: SlotModel, dataset: Dataset, episodes: list[Episode]) -> Ar
     if model.has_positions:
         labels["object_positions"] = slots[:, 1:, model.spec.parts["position"]].contiguous().cpu().numpy()
     return labels
-
-
-def _appetite(model: SlotModel) -> int:
-    return _GPU_FACTOR if model.device.type == "cuda" else 1
 
 
 def _view(model: SlotModel, dataset: Dataset, episodes: list[Episode], frame: int) -> dict[str, Any]:

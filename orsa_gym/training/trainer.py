@@ -1,13 +1,12 @@
 """A model under training, and all that changes from one step to the next."""
 
 import math
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
 from typing import Any, Self, cast
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from orsa_gym._errors import OrsaError
 from orsa_gym.data.dataset import Dataset
@@ -20,9 +19,7 @@ from orsa_gym.models.layers import use_bfloat16
 from orsa_gym.training.batches import Sampler
 from orsa_gym.training.checkpoint import NOT_FINITE, Checkpoint, optimizer_tensors, restore_optimizer
 from orsa_gym.training.optimizer import make_optimizers
-from orsa_gym.training.prefetch import prefetched
 from orsa_gym.training.processes import Processes
-from orsa_gym.training.replay import Replays
 from orsa_gym.training.teacher import Teacher
 
 
@@ -39,7 +36,6 @@ class Trainer:
         bfloat16: bool,
         labels: bool = False,
         teacher: Teacher | None = None,
-        workers: int = 0,
     ) -> None:
         self.model, self.recipe, self.steps, self.bfloat16 = model, recipe, 0, bfloat16
         self.sampler = Sampler(
@@ -51,68 +47,50 @@ class Trainer:
         self._shared = processes.share(_for_training(model.to(processes.device)))
         self._optimizers = make_optimizers(model, recipe)
         self._carried: Memory | None = None  # after the latest walk batch
-        self._rng, self._workers, self._undo = torch.Generator(processes.device), workers, ExitStack()
-        self._ahead: Generator[Batch, None, None] | None = None
-        self._replays: Replays | None = None
+        self._undo = ExitStack()
 
     def __enter__(self) -> Self:
         use_bfloat16(self.model, self.bfloat16)
         self._undo.callback(use_bfloat16, self.model, False)
         self._undo.enter_context(flushing_denormals())
-        model, passes = self.model, self.recipe.accumulate
-        if self._workers:
-            batches = prefetched(self.sampler, self.steps * passes, self._workers, model.device)
-            self._ahead = self._undo.enter_context(closing(batches))
-        if model.device.type == "cuda" and self._shared is model and model._is_replayable(self.sampler.label_names):
-            self._replays = Replays(model, passes)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._undo.close()
         self.model.zero_grad()
 
-    def step(self, progress: float) -> Tensor:
-        """Take one optimiser step, with the share `progress` of the run behind it, and do not wait for a GPU.
-
-        The loss that it gives is not finite if the gradient was not.
-        """
+    def step(self, progress: float) -> float:
+        """Take one optimiser step, with the share `progress` of the run behind it, and return its loss."""
         loss = self._backpropagate(progress)
         norm = torch.nn.utils.get_total_norm([w.grad for w in self._weights if w.grad is not None], foreach=True)
+        if not (math.isfinite(loss) and norm.isfinite()):
+            raise OrsaError(NOT_FINITE)
         if self.recipe.max_gradient_norm:
             torch.nn.utils.clip_grads_with_norm_(self._weights, self.recipe.max_gradient_norm, norm)
         for optimizer, schedule in self._optimizers:
             optimizer.param_groups[0]["lr"] = schedule.rate(self.steps, progress)
             optimizer.step()
         self.steps += 1
-        return loss + 0 * norm
+        return loss
 
-    def _backpropagate(self, progress: float) -> Tensor:
-        for optimizer, _ in self._optimizers:
-            optimizer.zero_grad(set_to_none=not self._replays)
-        passes, total = self.recipe.accumulate, torch.zeros((), device=self.model.device)
-        self._rng.manual_seed(int(np.random.SeedSequence([*self._key, self.steps]).generate_state(1)[0]))
+    def _backpropagate(self, progress: float) -> float:
+        self.model.zero_grad()
+        device, passes = self.model.device, self.recipe.accumulate
+        seed = np.random.SeedSequence([*self._key, self.steps]).generate_state(1)[0]
+        rng, total = torch.Generator(device).manual_seed(int(seed)), torch.zeros((), device=device)
         for number in (numbers := range(self.steps * passes, (self.steps + 1) * passes)):
             memory = self._carried if self.sampler.goes_on(number) else None
-            batch = next(self._ahead) if self._ahead else self.sampler.batch(number)
+            batch = self.sampler.batch(number)._replace(memory=memory, progress=progress)
             # DDP need average the gradients only after the last pass.
             with nullcontext() if number == numbers[-1] else getattr(self._shared, "no_sync", nullcontext)():
-                loss, memory = self._pass(batch._replace(memory=memory, progress=progress))
+                loss, memory = self._loss(batch, rng)
+                (loss / passes).backward()
             total += loss.detach() / passes
             if self.sampler.is_walk(number):
                 self._carried = memory.detach()
-        return total
+        return total.item()
 
-    def _pass(self, batch: Batch) -> tuple[Tensor, Memory]:
-        if self._replays:
-            clips = self.model._inputs.clips(batch, None, self._rng)
-            loss, state = self._replays.backpropagate(batch.memory and batch.memory.state, clips)
-            with torch.no_grad():
-                return loss, self.model._memory(state, None)
-        loss, memory = self._loss(batch, self._rng)
-        (loss / self.recipe.accumulate).backward()
-        return loss, memory
-
-    def _loss(self, batch: Batch, rng: torch.Generator) -> tuple[Tensor, Memory]:
+    def _loss(self, batch: Batch, rng: torch.Generator) -> tuple[torch.Tensor, Memory]:
         """A model that does not read labels itself is guided through its masks of the last view that it saw."""
         if self.model.learns_from_labels or batch.labels is None:
             return self._shared(batch, rng=rng)
@@ -142,13 +120,6 @@ class Trainer:
         if len(walk) == len(list(empty)) and self._key[1] == 0:
             parts = (walk[str(n)].to(self.model.device) for n in range(len(walk)))
             self._carried = Memory(next(parts), map_state(lambda _: next(parts), empty.state))
-
-
-def mean_loss(losses: Sequence[Tensor]) -> float:
-    """It waits for those steps to end."""
-    if not math.isfinite(mean := torch.stack(list(losses)).mean().item()):
-        raise OrsaError(NOT_FINITE)
-    return mean
 
 
 def _for_training(model: SlotModel) -> SlotModel:

@@ -32,8 +32,7 @@ class Protocol:
     exams: tuple[Exam, ...]
     room: dict[str, Any] = field(default_factory=dict)
     teacher: str | None = None
-    steps: int | None = None  # of each run, in the place of its preset's
-    batch_size: int | None = None  # likewise
+    minutes: float | None = None  # of each run, in the place of its preset's steps
     most_seeds: int | None = None
 
 
@@ -88,9 +87,9 @@ PROTOCOLS = {
 
 # The paper's preset, for each of ours that stands beside its published row.
 FULL_SIZE = {"orsa-t-small": "orsa-t", "orsa-small": "orsa"}
-_SMALL = replace(PROTOCOLS["partial"], presets=tuple(FULL_SIZE), steps=3_000, batch_size=64)
+_SMALL = replace(PROTOCOLS["partial"], presets=tuple(FULL_SIZE))
 _SMALL_PROTOCOLS = {
     "partial": replace(_SMALL, exams=(Exam("Partial, with a teacher", 500, _PARTIAL),), teacher="orsa-t-geo-room-v1"),
-    "untaught": replace(_SMALL, exams=(Exam("Partial, with no teacher", 500, _PARTIAL),), steps=8_500, most_seeds=1),
+    "untaught": replace(_SMALL, exams=(Exam("Partial, with no teacher", 500, _PARTIAL),), minutes=120, most_seeds=1),
 }
 SIZES = {"paper": Size(PROTOCOLS, (42, 43, 44, 45, 46)), "small": Size(_SMALL_PROTOCOLS, (42, 43, 44))}

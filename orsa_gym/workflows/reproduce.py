@@ -81,9 +81,9 @@ def estimate(study: Study, device: Device = "auto", progress: bool = False) -> s
             protocol = study.protocol(name)
             side = protocol.room.get("image_size", RoomSettings.image_size)
             if (preset, side) not in timed:
-                timed[preset, side] = seconds_a_step(preset, side, target, protocol.batch_size)
+                timed[preset, side] = seconds_a_step(preset, side, target)
             step, seeds = timed[preset, side], len(study.seeds[: protocol.most_seeds])
-            steps = protocol.steps or find_preset(preset).recipe.steps
+            steps = int(60 * protocol.minutes / step) if protocol.minutes else find_preset(preset).recipe.steps
             budgeted = min(60 * (study.minutes or math.inf), step * (study.steps or math.inf))
             totals = [totals[0] + seeds * step * steps, totals[1] + seeds * budgeted]
             lines.append(f"{name}, {preset}: {step:.2f} s a step, {duration(step * steps)} for {steps:,} steps")
@@ -118,9 +118,10 @@ def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], Non
         for seed in study.seeds[: protocol.most_seeds]:
             for preset in protocol.presets:
                 say(f"{name}, {preset}, seed {seed}")
-                usual = {"steps": protocol.steps or find_preset(preset).recipe.steps}
-                run = folder / f"{preset}-{seed}"
-                settings = (study.budget or usual) | teaching | {"batch_size": protocol.batch_size}
+                usual = (
+                    {"minutes": protocol.minutes} if protocol.minutes else {"steps": find_preset(preset).recipe.steps}
+                )
+                run, settings = folder / f"{preset}-{seed}", (study.budget or usual) | teaching
                 model = pretrain(
                     data, run, preset=preset, seed=seed, resume=True, device=device, progress=progress, **settings
                 )

@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from orsa_gym.camera import Camera, half_extent
-from orsa_gym.models.devices import numbers_on
 from orsa_gym.models.frame import Viewpoints
 
 _LEAST_TILT = 0.1
@@ -24,8 +23,7 @@ class Cameras(NamedTuple):
     @classmethod
     def of(cls, viewpoints: Viewpoints, height: int, width: int) -> "Cameras":
         eyes, rotations, camera = viewpoints
-        scale, shift = lens_of(camera, height, width)
-        lens = numbers_on(eyes.device, *scale, *shift).view(2, 2)
+        lens = torch.tensor(lens_of(camera, height, width)).to(eyes, non_blocking=True)
         heights = torch.zeros_like(eyes[:, 2]) if camera.floor is None else eyes[:, 2] - camera.floor
         return cls(eyes, rotations, lens.expand(len(eyes), -1, -1), heights)
 

@@ -10,7 +10,6 @@ from orsa_gym.models.any.attention import Cells, Grouping, SlotAttention, pooled
 from orsa_gym.models.any.cameras import Cameras, grid
 from orsa_gym.models.any.config import FAN_SIZE, SHAPE_SIZE, AnyConfig
 from orsa_gym.models.any.encoder import KEY_UNIT, LEAST_DESCENT, Encoder, Features, by_cell, pixel_places
-from orsa_gym.models.devices import numbers_on
 from orsa_gym.models.layers import mlp
 
 LOWEST_OBSTACLE = 0.1  # in camera heights
@@ -85,7 +84,7 @@ class Perception(nn.Module):
         middle, squares, color = (masks @ torch.cat([places, places.square(), colors], 1).mT / mass).split(
             [2, 2, 3], -1
         )
-        to_image = KEY_UNIT / numbers_on(masks.device, columns, rows)
+        to_image = KEY_UNIT / torch.tensor([columns, rows]).to(masks, non_blocking=True)
         extent = ((squares - middle.square()).clamp(min=0) + 3e-4).sqrt() * to_image
         middle, side = middle * to_image, 2 * mass.sqrt() / KEY_UNIT * to_image
         # How the mask's middle and its lowest part lie against the horizon.

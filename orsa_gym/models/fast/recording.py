@@ -33,7 +33,7 @@ def is_recordable(model: SlotModel) -> bool:
         part._forward_hooks or part._forward_pre_hooks or any(map(callable, vars(part).values()))
         for part in model.modules()
     )
-    return type(model) in (GeoOrsa, AnyOrsa, SmallOrsa) and not watched
+    return type(model) in (GeoOrsa, AnyOrsa, SmallOrsa) and model.device.type == "cpu" and not watched
 
 
 class Weights:

@@ -17,7 +17,6 @@ from torch import Tensor
 from orsa_gym.camera import Camera
 from orsa_gym.models.devices import in_float32
 from orsa_gym.models.fast.recording import Arrays, Recording, Weights, is_recordable, recording_of
-from orsa_gym.models.fast.replay import StepReplays
 from orsa_gym.models.interface.inputs import Checked
 from orsa_gym.models.interface.model import SlotModel
 from orsa_gym.models.interface.tensors import Array, Memory, map_state, tensors_of
@@ -30,14 +29,13 @@ _SMALL_PIECE = 4  # frames, for those that are left over
 class FastPath:
     """Takes the place of `observe` and `presence` for about `count` scenes at a time.
 
-    On a CPU a batch is cut into pieces of sizes that follow from `count` alone, so the number of threads changes no
-    result. Each piece runs on one thread, and waits for no other.
+    A batch is cut into pieces of sizes that follow from `count` alone, so the number of threads changes no result.
+    Each piece runs on one thread, and waits for no other.
     """
 
     def __init__(self, count: int, threads: int, enabled: bool = True) -> None:
         self._count, self._threads, self._enabled = count, threads, enabled
         self._weights = WeakKeyDictionary[SlotModel, Weights | None]()
-        self._replays = StepReplays(count)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FastPath, (self._count, self._threads, self._enabled)
@@ -53,10 +51,6 @@ class FastPath:
         depths: Array | None,
     ) -> tuple[Memory, Tensor | None]:
         """The memory, and its presence if that came with it."""
-        if self._enabled and model.device.type == "cuda" and self._replays.serve(model):
-            with in_float32(model.device):
-                views, before = model._checked_step(images, poses, memory, reset, camera, depths)
-                return self._replays.step(model, views, before.state)
         if weights := self._unchanged(model):
             with in_float32(model.device):
                 views, before = model._checked_step(images, poses, memory, reset, camera, depths)
@@ -68,7 +62,7 @@ class FastPath:
     def _unchanged(self, model: SlotModel) -> Weights | None:
         """Once the caller has changed a model, as in training it, recording it again and again would not pay."""
         if self._enabled and model not in self._weights:
-            self._weights[model] = Weights(model) if model.device.type == "cpu" and is_recordable(model) else None
+            self._weights[model] = Weights(model) if is_recordable(model) else None
         weights = self._weights.get(model)
         self._enabled &= weights is None or weights.are_unchanged()
         return weights if self._enabled else None

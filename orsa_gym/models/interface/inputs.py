@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import torch
 from numpy.typing import NDArray
-from torch import Generator, Tensor
+from torch import Tensor
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_STORED_SIDE
@@ -17,7 +17,7 @@ from orsa_gym.models.devices import upload
 from orsa_gym.models.fitting import Size, fit_camera, fit_images, fit_labels
 from orsa_gym.models.frame import Viewpoints
 from orsa_gym.models.interface.config import ModelConfig
-from orsa_gym.models.interface.tensors import Array, Batch, Clips, Frames, Labels
+from orsa_gym.models.interface.tensors import Array, Frames, Labels
 
 _FOVY_TOLERANCE = 0.1
 
@@ -85,14 +85,6 @@ class Inputs:
             camera = replace(self.camera(camera), floor=0.0)
         fitted_depths = None if depths is None else fit_labels(self._depths(depths, images.shape[:-1]), target)
         return Checked(fit_images(images, target), self.viewpoints(poses, leading, camera), fitted_depths)
-
-    def clips(self, batch: Batch, camera: Camera | None, rng: Generator | None) -> Clips:
-        frames = self.views(batch.images, batch.poses, camera, batch.depths, axes="BV").frames()
-        views = frames.images.shape[1]
-        observed = (views + 1) // 2 if batch.observed is None else batch.observed
-        check_integer("observed", observed, 1, views)
-        labels = batch.labels and self.labels(batch.labels, batch.images.shape[:-1], frames)
-        return Clips(*frames, observed, batch.progress, rng, labels or None)
 
     def labels(self, arrays: Mapping[str, Array], shape: tuple[int, ...], frames: Frames) -> Labels:
         """For images of this shape, which became these frames."""

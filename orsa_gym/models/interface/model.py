@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -250,8 +250,13 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
     ) -> tuple[Tensor, Memory]:
         """The loss, and the memory after the observed views."""
         with in_float32(self.device):
-            clips = self._inputs.clips(batch, camera, rng)
-            loss, state = self.training_loss(self._recall(batch.memory, len(clips.images), None).state, clips)
+            frames = self._inputs.views(batch.images, batch.poses, camera, batch.depths, axes="BV").frames()
+            scenes, views = frames.images.shape[:2]
+            observed = (views + 1) // 2 if batch.observed is None else batch.observed
+            check_integer("observed", observed, 1, views)
+            labels = batch.labels and self._inputs.labels(batch.labels, batch.images.shape[:-1], frames)
+            clips = Clips(*frames, observed, batch.progress, rng, labels or None)
+            loss, state = self.training_loss(self._recall(batch.memory, scenes, None).state, clips)
             return loss, self._memory(state, camera)
 
     def save(self, folder: PathLike) -> None:
@@ -262,13 +267,6 @@ class SlotModel(nn.Module, ABC, Generic[Config, State]):
     @property
     def _inputs(self) -> Inputs:
         return Inputs(self.config, self.device, self.working_size, self.needs_poses, self.suits_any_world)
-
-    def _is_replayable(self, labels: Collection[str]) -> bool:
-        """Whether its loss, given labels of these names, can be a CUDA graph.
-
-        It must then read no value back, copy none from the host, and take `progress` as a tensor.
-        """
-        return False
 
     def _checked_step(
         self,

@@ -50,7 +50,6 @@ class Recipe:
             time), if the data's frames are consecutive.
         muon: Whether Muon steps the weight matrices. Adam steps the rest.
         small_operations: Whether its operations are too small for bfloat16 to save time on a CPU.
-        walk_frames: How many frames a walk lasts, in whole batches of four. It turns back at its episode's ends.
     """
 
     steps: int = 10_000
@@ -64,7 +63,6 @@ class Recipe:
     walk_share: float = 0.0
     muon: bool = False
     small_operations: bool = False
-    walk_frames: int = 80
 
     @classmethod
     def from_json(cls, entries: dict[str, Any]) -> Self:

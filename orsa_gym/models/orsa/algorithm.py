@@ -1,7 +1,6 @@
 """Algorithm 1 of the paper. Equation numbers are the paper's."""
 
 from abc import abstractmethod
-from collections.abc import Collection
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -57,9 +56,6 @@ class Orsa(SlotModel[Config, State]):
         history = torch.cat([history[:, 1:], slots[:, None]], 1)
         return update._replace(slots=slots), history, (filled + 1).clamp(max=self.config.window)
 
-    def _is_replayable(self, labels: Collection[str]) -> bool:
-        return not labels
-
     def _start(self, batch_size: int, num_slots: int) -> OrsaState:
         history = self._initial_slots(num_slots).expand(batch_size, self.config.window, -1, -1)
         return OrsaState(history, history.new_zeros(batch_size, dtype=torch.long))
@@ -80,7 +76,7 @@ class Orsa(SlotModel[Config, State]):
         # An observed view is drawn from its own z_o (Eq. 12), a queried one from the last (Eq. 14).
         slots = torch.stack([update.slots for update in updates + queried * updates[-1:]], 1)
         errors, penalty = self._view_errors(slots, clips, Steps(encoded, updates, before.filled > 0))  # Eq. 9-10
-        loss = errors.mean(0) @ view_weights(observed, queried, errors.device) + penalty  # Eq. 11
+        loss = errors.mean(0) @ view_weights(observed, queried).to(errors) + penalty  # Eq. 11
         return loss, OrsaState(history, filled)
 
     def _encode_all(self, pixels: Tensor, viewpoints: Viewpoints, observed: int) -> list[Tokens]:
@@ -101,7 +97,7 @@ class Orsa(SlotModel[Config, State]):
         """The error (B, V) of drawing each view from slots (B, V, K, D), and any further term of the loss."""
 
 
-def view_weights(observed: int, queried: int, device: torch.device | None = None) -> Tensor:
+def view_weights(observed: int, queried: int) -> Tensor:
     """Each view's weight in the loss: falling over the observed views (Eq. 13), equal over the queried (Eq. 15)."""
-    falling = 2 * torch.arange(observed, 0, -1, device=device) / (observed * (observed + 1))
-    return torch.cat([falling, torch.ones(queried, device=device) / queried])
+    falling = 2 * torch.arange(observed, 0, -1) / (observed * (observed + 1))
+    return torch.cat([falling, torch.ones(queried) / queried])

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym._limits import MAX_WIDTH
-from orsa_gym.models.guidance import UNTAUGHT_SHARE
 from orsa_gym.models.orsa.config import OrsaConfig
 
 
@@ -18,19 +17,15 @@ class SmallConfig(OrsaConfig):
     transformer_layers: int = 2
     heads: int = 4
     decoder_width: int = 48
-    decoder_layers: int = 2  # hidden ones after the first, at two thirds of its width
     pixels: int = 64  # of each view, on which the loss is taken
     read_out: bool = False  # whether a slot also has a position and a presence, fitted to labels
-    untaught_share: float = UNTAUGHT_SHARE  # the end of a run, in which labels count for nothing
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("token_size", "hidden_size", "transformer_size", "decoder_width"):
             check_integer(name, getattr(self, name), 8, 4 * MAX_WIDTH)
-        for name, least in (("iterations", 0), ("transformer_layers", 1), ("heads", 1), ("decoder_layers", 1)):
+        for name, least in (("iterations", 0), ("transformer_layers", 1), ("heads", 1)):
             check_integer(name, getattr(self, name), least, 32)
         check_integer("pixels", self.pixels, 2, 2**16)
-        if not 0 < self.untaught_share <= 0.5:
-            raise OrsaError(f"untaught_share must be above 0 and at most 0.5, not {self.untaught_share!r}.")
         if self.transformer_size % (2 * self.heads):
             raise OrsaError(f"transformer_size must be a multiple of twice the {self.heads} heads.")

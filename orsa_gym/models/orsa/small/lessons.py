@@ -1,14 +1,13 @@
 """The terms by which labels guide the attention, the decoder and two linear heads."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym.models.devices import is_eager_on_cpu
 from orsa_gym.models.frame import Viewpoints
-from orsa_gym.models.guidance import greedy_slots, one_hot
+from orsa_gym.models.guidance import best_slots, one_hot, teacher_weight
 from orsa_gym.models.interface.tensors import Labels
 from orsa_gym.models.orsa.small.parts import PATCH
 
@@ -36,12 +35,11 @@ class Heads(nn.Module):
 
 
 def lessons(
-    work: Work, labels: Labels, viewpoints: Viewpoints, goes_on: Tensor, heads: Heads | None, weight: Tensor
+    work: Work, labels: Labels, viewpoints: Viewpoints, goes_on: Tensor, heads: Heads | None, progress: float
 ) -> Tensor:
     """`goes_on` (B,) marks the walks that began in an earlier batch. They have seen whatever they are asked for."""
-    _, observed, num_slots, _ = work.slots.shape
-    may_ask = labels.positions is None or is_eager_on_cpu(labels.masks)
-    count = 1 + (int(labels.masks.max()) if may_ask else cast(Tensor, labels.positions).shape[2])
+    weight, (_, observed, num_slots, _) = teacher_weight(progress), work.slots.shape
+    count = int(labels.masks.max()) + 1
     shares = _token_shares(labels.masks[:, :observed], count)  # (B, O, N, tokens)
     drawn = one_hot(labels.masks.flatten(2).gather(2, work.pixels), count)  # (B, V, N, R)
     areas = shares.sum(3)
@@ -55,7 +53,7 @@ def lessons(
         affinities = (shares @ work.log_attention.exp().mT * (first / (areas + 1))[..., None]).sum(1)
         affinities += (drawn @ work.log_masks.exp().mT).sum(1) / (drawn.sum((1, 3))[..., None] + 1) / 2
         # Slot 0 is taught the background.
-        others = greedy_slots(affinities[:, 1:, 1:] * seen[:, -1, 1:, None])
+        others = best_slots(affinities[:, 1:, 1:] * seen[:, -1, 1:, None])
         owners = one_hot(functional.pad(torch.where(others < 0, -1, others + 1), (1, 0)), num_slots)  # (B, K, N)
         owners = owners[:, None] * seen[:, :, None]  # (B, V, K, N)
 
@@ -78,7 +76,7 @@ def _token_shares(masks: Tensor, count: int) -> Tensor:
 
 
 def _head_errors(
-    work: Work, heads: Heads, owners: Tensor, positions: Tensor, viewpoints: Viewpoints, goes_on: Tensor, weight: Tensor
+    work: Work, heads: Heads, owners: Tensor, positions: Tensor, viewpoints: Viewpoints, goes_on: Tensor, weight: float
 ) -> Tensor:
     """The read-out learns to the end. What it passes back to the slots fades with the rest."""
     observed, held = work.slots.shape[1], owners.sum(3)

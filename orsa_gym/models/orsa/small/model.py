@@ -1,13 +1,11 @@
 """Algorithm 1 with the small layers, and the paper's loss on a sample of pixels."""
 
-from collections.abc import Collection
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from orsa_gym.models.frame import Viewpoints
-from orsa_gym.models.guidance import teacher_weight
 from orsa_gym.models.interface.tensors import Clips, Frames, Views
 from orsa_gym.models.orsa.algorithm import Orsa, OrsaState, Steps
 from orsa_gym.models.orsa.small.config import SmallConfig
@@ -69,9 +67,6 @@ class SmallOrsa(Orsa[SmallConfig, OrsaState]):
     def training_loss(self, state: OrsaState, clips: Clips) -> tuple[Tensor, OrsaState]:
         return self._loss(state, clips)
 
-    def _is_replayable(self, labels: Collection[str]) -> bool:
-        return not labels or "object_positions" in labels  # which say how many objects there can be
-
     def _initial_slots(self, num_slots: int) -> Tensor:
         return self.initial[:num_slots]
 
@@ -87,6 +82,5 @@ class SmallOrsa(Orsa[SmallConfig, OrsaState]):
             attention = torch.stack([update.log_attention for update in steps.updates], 1)
             drawn = (part.unflatten(0, shape) for part in (codes, chosen, log_masks))
             work = Work(slots[:, : clips.observed], attention, *drawn)
-            weight = teacher_weight(clips.progress, self.config.untaught_share)
-            penalty = penalty + lessons(work, clips.labels, viewpoints, steps.goes_on, self.heads, weight)
+            penalty = penalty + lessons(work, clips.labels, viewpoints, steps.goes_on, self.heads, clips.progress)
         return errors.view(shape), penalty

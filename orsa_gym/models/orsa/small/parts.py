@@ -144,10 +144,9 @@ class Decoder(nn.Module):
         super().__init__()
         hidden, width, inner = config.hidden_size, config.decoder_width, 2 * config.decoder_width // 3
         self.project = smooth_mlp(config.slot_size + _VIEW_SIZE, hidden, hidden, hidden, width)
-        self.position = nn.Linear(_RAY_SIZE, width, bias=False)
-        self.bend = smooth_mlp(_RAY_SIZE, *2 * [max(64, inner)], width)
+        self.position, self.bend = nn.Linear(_RAY_SIZE, width, bias=False), smooth_mlp(_RAY_SIZE, 64, 64, width)
         self.cnn = Heavy()
-        for inputs, outputs in pairwise((width, *config.decoder_layers * [inner], 4)):
+        for inputs, outputs in pairwise((width, inner, inner, 4)):
             self.cnn.extend([nn.ReLU(True), nn.Linear(inputs, outputs)] if self.cnn else [nn.Linear(inputs, outputs)])
         with torch.no_grad():
             self.position.weight[:, :2].normal_(std=0.5)

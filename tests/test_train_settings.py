@@ -12,8 +12,10 @@ from stable_baselines3.common.noise import NormalActionNoise
 import orsa_gym
 from orsa_gym import OrsaError
 from orsa_gym.cli.main import main
+from orsa_gym.models.fast.runner import FastPath
 from orsa_gym.sb3 import load_agent
 from orsa_gym.training.checkpoint import Checkpoint
+from orsa_gym.wrappers import memories
 from tests.support import FOREIGN_KEYS, PARTIAL, PUSH, ROOT, Foreign, contents
 
 QUIET = {"progress": False, "device": "cpu"}
@@ -55,6 +57,15 @@ def test_a_flag_beats_the_file_which_beats_the_default_and_all_reach_sb3(tmp_pat
         0.75,
         0.2,
     )
+
+
+@pytest.mark.parametrize(("threads", "for_the_encoder"), [(None, 3), (1, 1)])
+def test_the_fast_path_gets_every_core_unless_threads_are_given(tmp_path, monkeypatch, threads, for_the_encoder):
+    given = []
+    monkeypatch.setattr(memories, "usable_cores", lambda: 3)
+    monkeypatch.setattr(memories, "FastPath", lambda count, cores, _: given.append(cores) or FastPath(count, 1, False))
+    orsa_gym.train(PARTIAL, tmp_path, threads=threads, **SHORT)
+    assert given == [for_the_encoder]
 
 
 def test_objects_and_classes_reach_sb3_again_on_resuming(tmp_path, learners):

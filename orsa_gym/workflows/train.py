@@ -98,7 +98,7 @@ def train(
         encoder = _encoder(loaded or stated.model, run, checkpoint, out, target, trust_code) if run.encoded else None
         with (
             closing(training_envs(spec, run, encoder, resume or bool(waits), trust_code)) as envs,
-            torch_threads(run.threads or torch.get_num_threads()),
+            torch_threads(run.threads or (torch.get_num_threads() if run.observation == "pixels" else 1)),
         ):
             rows = _curve_rows(checkpoint, out) if checkpoint else []
             # A resumed run must not play the first episodes again.

@@ -139,7 +139,6 @@ def _completed(spec: EnvSpec, settings: TrainSettings) -> Run:
         "env_kwargs": env_kwargs,
         "simulator": simulator,
         "workers": foreign if given["workers"] is None else given["workers"],
-        "threads": given["threads"] or (None if pixels else 1),
     }
     run = Run(**given | filled)
     _check(spec, run)

@@ -41,7 +41,7 @@ class TrainSettings:
         workers: Run each environment in a process of its own, as is the default for another simulator.
         save_seconds: Time between saves; 60 by default.
         device: auto (the default), cpu, cuda or cuda:N.
-        threads: For torch and the encoder. By default torch has 1, or its own choice for pixels.
+        threads: For torch and the encoder. By default torch has 1 (its own choice for pixels), and the fast path all.
     """
 
     algorithm: str | None = None

@@ -11,7 +11,7 @@ from orsa_gym.workflows.train_settings import TrainSettings
 
 
 def demo(
-    *, out: Path | None = None, steps: int = 60_000, model: str | None = None, seed: int = 0, device: str = "auto"
+    *, out: Path | None = None, steps: int = 32_000, model: str | None = None, seed: int = 0, device: str = "auto"
 ) -> None:
     """Train PPO on slots from a pretrained model, print its success and write a GIF.
 

@@ -115,6 +115,7 @@ def test_an_agent_trained_through_an_adapter_resumes_and_is_played_and_filmed(tm
     agent = load_agent(tmp_path / "run")
     assert (agent.model and agent.model.config.preset) == {"slots": "orsa-t-any", "pixels": None}[observation]
     assert agent.make_env().get_wrapper_attr("camera").floor == 0.4
+    assert agent.made_with["settings"]["learning_rate"] == {"slots": 1e-3, "pixels": 3e-4}[observation]
     score = orsa_gym.play(tmp_path / "run", episodes=2, video=tmp_path / "play.gif", progress=False)
     assert (score.episodes, score.mean_length) == (2, 4)
     assert Image.open(tmp_path / "play.gif").size == {"slots": (256, 256), "pixels": (32, 32)}[observation]

@@ -48,6 +48,11 @@ def test_lorms_protocol_tests_on_more_objects_in_unseen_scenes(tmp_path):
     assert json.loads((tmp_path / "lorm/lorm-small-1/test1-2.json").read_text())["scenes"] == 2
 
 
+def test_the_small_study_is_estimated_at_its_own_steps(tmp_path, capsys):
+    assert run(tmp_path, "--size small --protocols partial --presets orsa-small --estimate") == 0
+    assert "for 4,000 steps" in capsys.readouterr().out
+
+
 def test_the_small_study_has_a_teacher_for_every_seed_and_one_run_without(tmp_path, capsys):
     assert run(tmp_path, "--size small --presets orsa-small --seeds 1 2 --steps 1 --scenes 2") == 0
     runs = {path.parent.relative_to(tmp_path).as_posix(): path for path in tmp_path.glob("*/*/config.json")}

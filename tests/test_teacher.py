@@ -11,6 +11,7 @@ from orsa_gym.metrics.segmentation import matched_ious
 from orsa_gym.models.guidance import mask_error, teacher_weight
 from orsa_gym.models.loading import model_hash
 from orsa_gym.models.presets import new_model
+from orsa_gym.sb3 import load_agent
 from orsa_gym.training import loop, teacher
 from orsa_gym.training.trainer import Trainer
 from tests.support import PARTIAL, contents, stacked
@@ -157,3 +158,9 @@ def test_the_read_out_is_linear_in_the_slot_and_the_decoder_ignores_it(views):
     spoiled = slots[:1].clone()
     spoiled[..., :4] = math.pi
     assert torch.equal(student.decode(spoiled, poses[:1]).rgb, student.decode(slots[:1], poses[:1]).rgb)
+
+
+def test_the_shipped_agent_on_the_small_models_slots_succeeds_on_unseen_scenes():
+    agent = load_agent("OrsaRoom-Partial-v0-small", "cpu")
+    assert (agent.model.config.preset, agent.policy.features_extractor.lookup) == ("orsa-t-small", None)
+    assert orsa_gym.play("OrsaRoom-Partial-v0-small", episodes=64, progress=False).success_rate >= 0.85

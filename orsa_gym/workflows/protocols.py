@@ -32,7 +32,8 @@ class Protocol:
     exams: tuple[Exam, ...]
     room: dict[str, Any] = field(default_factory=dict)
     teacher: str | None = None
-    minutes: float | None = None  # of each run, in the place of its preset's steps
+    steps: int | None = None  # of each run, in the place of its preset's
+    minutes: float | None = None  # likewise
     most_seeds: int | None = None
 
 
@@ -89,7 +90,9 @@ PROTOCOLS = {
 FULL_SIZE = {"orsa-t-small": "orsa-t", "orsa-small": "orsa"}
 _SMALL = replace(PROTOCOLS["partial"], presets=tuple(FULL_SIZE))
 _SMALL_PROTOCOLS = {
-    "partial": replace(_SMALL, exams=(Exam("Partial, with a teacher", 500, _PARTIAL),), teacher="orsa-t-geo-room-v1"),
+    "partial": replace(
+        _SMALL, exams=(Exam("Partial, with a teacher", 500, _PARTIAL),), teacher="orsa-t-geo-room-v1", steps=4_000
+    ),
     "untaught": replace(_SMALL, exams=(Exam("Partial, with no teacher", 500, _PARTIAL),), minutes=120, most_seeds=1),
 }
 SIZES = {"paper": Size(PROTOCOLS, (42, 43, 44, 45, 46)), "small": Size(_SMALL_PROTOCOLS, (42, 43, 44))}

@@ -83,7 +83,7 @@ def estimate(study: Study, device: Device = "auto", progress: bool = False) -> s
             if (preset, side) not in timed:
                 timed[preset, side] = seconds_a_step(preset, side, target)
             step, seeds = timed[preset, side], len(study.seeds[: protocol.most_seeds])
-            steps = int(60 * protocol.minutes / step) if protocol.minutes else find_preset(preset).recipe.steps
+            steps = int(60 * protocol.minutes / step) if protocol.minutes else _usual_steps(protocol, preset)
             budgeted = min(60 * (study.minutes or math.inf), step * (study.steps or math.inf))
             totals = [totals[0] + seeds * step * steps, totals[1] + seeds * budgeted]
             lines.append(f"{name}, {preset}: {step:.2f} s a step, {duration(step * steps)} for {steps:,} steps")
@@ -118,9 +118,7 @@ def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], Non
         for seed in study.seeds[: protocol.most_seeds]:
             for preset in protocol.presets:
                 say(f"{name}, {preset}, seed {seed}")
-                usual = (
-                    {"minutes": protocol.minutes} if protocol.minutes else {"steps": find_preset(preset).recipe.steps}
-                )
+                usual = {"minutes": protocol.minutes} if protocol.minutes else {"steps": _usual_steps(protocol, preset)}
                 run, settings = folder / f"{preset}-{seed}", (study.budget or usual) | teaching
                 model = pretrain(
                     data, run, preset=preset, seed=seed, resume=True, device=device, progress=progress, **settings
@@ -130,6 +128,10 @@ def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], Non
         tables += [results_table(protocol, exam, result) for exam, result in zip(protocol.exams, results, strict=True)]
         write_atomically(out / _RESULTS, "\n".join(tables).encode())
     return "\n".join(tables)
+
+
+def _usual_steps(protocol: Protocol, preset: str) -> int:
+    return protocol.steps or find_preset(preset).recipe.steps
 
 
 def _dataset(stem: Path, protocol: Protocol, exam: Exam | None, most: int | None, progress: bool) -> Path:

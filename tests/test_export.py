@@ -66,6 +66,25 @@ def test_an_agent_has_the_slots_and_the_policy_that_it_has_in_torch(agent_file, 
     assert np.mean(errors) < 2e-4
 
 
+def test_an_agent_with_relations_on_the_small_model_has_the_policy_that_it_has_in_torch(tmp_path):
+    envs = make_slot_env(PARTIAL, 1, model="orsa-t-small-room-v1", device="cpu", fast=False)
+    learner = PPO(SlotPolicy, envs, policy_kwargs={"features_extractor_kwargs": {"relations": True}}, device="cpu")
+    torch.manual_seed(0)
+    for weight in (*learner.policy.features_extractor.relations.parameters(), learner.policy.action_net.weight):
+        torch.nn.init.normal_(weight, std=0.2)  # they start at or near zero
+    save_agent(learner, tmp_path / "agent")
+    graph, agent = (
+        Graph(orsa_gym.export(tmp_path / "agent", tmp_path / "a.onnx")),
+        load_agent(tmp_path / "agent", "cpu"),
+    )
+    with agent.wrap(gym.make(PARTIAL), keep_image=True, fast=False) as env:
+        for seen in [env.reset(seed=1)[0], *(env.step(1)[0] for _ in range(6))]:
+            outputs = graph(**{name: seen[name][None] for name in graph.inputs if name != "memory"})
+            tensors = agent.policy.obs_to_tensor({key: seen[key] for key in seen if key != "image"})[0]
+            expected = agent.policy.get_distribution(tensors).distribution.probs.detach()
+            np.testing.assert_allclose(outputs["probabilities"], expected, atol=1e-3)
+
+
 def test_a_file_describes_its_slots_and_holds_no_paths(agent_file):
     described = json.loads(Graph(agent_file).session.get_modelmeta().custom_metadata_map["orsa-gym"])
     assert (described["parts"]["position"], described["parts"]["evidence"]) == ([0, 3], [63, 64])

@@ -132,8 +132,8 @@ class Refiner(nn.Module):
         sequence = (blocks + torch.cat([self.ages[:1], self.ages[-used - 1 :]])).flatten(1, 2)  # Eq. 6
         needed = functional.pad(torch.arange(used, -1, -1, device=filled.device), (1, 0))  # views, for each block
         readable = needed.repeat_interleave(num_slots) <= filled[:, None]
-        for layer in self.layers:
-            sequence = layer(sequence, readable, num_slots if layer is self.layers[-1] else sequence.shape[1])  # Eq. 7
+        for depth, layer in enumerate(self.layers, 1):
+            sequence = layer(sequence, readable, num_slots if depth == len(self.layers) else sequence.shape[1])  # Eq. 7
         return self.read(self.norm(sequence))  # Eq. 8
 
 

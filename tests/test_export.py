@@ -46,7 +46,7 @@ def agent_file(tmp_path_factory):
 
 
 def test_an_agent_has_the_slots_and_the_policy_that_it_has_in_torch(agent_file, capfd):
-    """The tolerance is the traces', since the light's filter magnifies rounding."""
+    """The filters magnify rounding: in torch alone, a pose's last digit can move an object's `form` by 0.08."""
     graph, agent, errors = Graph(agent_file), load_agent(PARTIAL, "cpu"), []
     assert not capfd.readouterr().err
     with agent.wrap(gym.make(PARTIAL), keep_image=True, fast=False) as env:
@@ -62,7 +62,8 @@ def test_an_agent_has_the_slots_and_the_policy_that_it_has_in_torch(agent_file, 
             seen, _, *ends, _ = env.step(outputs["action"][0])
             if any(ends):
                 seen, graph.memory = env.reset()[0], 0 * graph.memory
-    assert np.max(errors) < 2e-2
+    assert np.array(errors)[:, 1:, :3].max() < 1e-2  # the objects' positions
+    assert np.quantile(errors, 0.999) < 1e-2
     assert np.mean(errors) < 2e-4
 
 

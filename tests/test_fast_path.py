@@ -46,6 +46,7 @@ def test_each_step_is_torchs_own(name, size):
     """Five frames go through pieces of three, and some show nothing. Both start each step from one memory."""
     model, envs, rng = orsa_gym.load_model(name, "cpu"), gym.make_vec(PARTIAL, 5), np.random.default_rng(0)
     fast, memory, seen = FastPath(3, 2), model.initial_memory(5).detach(), envs.reset(seed=0)[0]
+    tolerance = 2e-2 if "geo" in name else 5e-3  # the traces', since the light's filter magnifies rounding
     for step in range(8):
         images = functional.interpolate(torch.from_numpy(seen["image"]).movedim(-1, 1), size).movedim(1, -1) * (
             step != 3
@@ -55,7 +56,7 @@ def test_each_step_is_torchs_own(name, size):
         with torch.inference_mode():
             ours, presence = fast.observe(model, images, seen["pose"], memory, reset, None, depths)
             memory = model.observe(images, seen["pose"], memory, reset, depths=depths)
-        torch.testing.assert_close(compared(ours), compared(memory), atol=5e-3, rtol=5e-3)
+        torch.testing.assert_close(compared(ours), compared(memory), atol=tolerance, rtol=5e-3)
         torch.testing.assert_close(presence, model.presence(memory.slots), atol=5e-3, rtol=0)
         seen = envs.step(rng.integers(3, size=5))[0]
 

@@ -38,6 +38,13 @@ class Graph:
         return outputs
 
 
+def step_both(graph, agent, seen):
+    """The graph's outputs for one observation, and the probabilities that the agent's policy has in torch."""
+    outputs = graph(**{name: seen[name][None] for name in graph.inputs if name != "memory"})
+    tensors = agent.policy.obs_to_tensor({key: seen[key] for key in seen if key != "image"})[0]
+    return outputs, agent.policy.get_distribution(tensors).distribution.probs.detach()
+
+
 @pytest.fixture(scope="module")
 def agent_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("exported") / "agent.onnx"
@@ -52,9 +59,7 @@ def test_an_agent_has_the_slots_and_the_policy_that_it_has_in_torch(agent_file, 
     with agent.wrap(gym.make(PARTIAL), keep_image=True, fast=False) as env:
         seen = env.reset(seed=1)[0]
         for _ in range(80):
-            outputs = graph(**{name: seen[name][None] for name in graph.inputs if name != "memory"})
-            tensors = agent.policy.obs_to_tensor({key: seen[key] for key in seen if key != "image"})[0]
-            expected = agent.policy.get_distribution(tensors).distribution.probs.detach()
+            outputs, expected = step_both(graph, agent, seen)
             np.testing.assert_allclose(outputs["probabilities"], expected, atol=2e-2)
             np.testing.assert_allclose(outputs["presence"][0], seen["presence"], atol=2e-2)
             errors.append(np.abs(outputs["slots"][0] - seen["slots"]))
@@ -80,9 +85,7 @@ def test_an_agent_with_relations_on_the_small_model_has_the_policy_that_it_has_i
     )
     with agent.wrap(gym.make(PARTIAL), keep_image=True, fast=False) as env:
         for seen in [env.reset(seed=1)[0], *(env.step(1)[0] for _ in range(6))]:
-            outputs = graph(**{name: seen[name][None] for name in graph.inputs if name != "memory"})
-            tensors = agent.policy.obs_to_tensor({key: seen[key] for key in seen if key != "image"})[0]
-            expected = agent.policy.get_distribution(tensors).distribution.probs.detach()
+            outputs, expected = step_both(graph, agent, seen)
             np.testing.assert_allclose(outputs["probabilities"], expected, atol=1e-3)
 
 

@@ -11,6 +11,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import StackedObservations, VecFrameStack
 
 from orsa_gym import OrsaError, SlotSpace, SlotSpec
+from orsa_gym.models.devices import tracing
 from orsa_gym.sb3 import SlotExtractor, SlotPolicy, load_agent, make_slot_env, policy
 from tests.support import PARTIAL
 
@@ -129,3 +130,14 @@ def test_with_relations_it_learns_to_pick_the_twin_of_a_slot_that_stands_apart()
         loss.backward()
         optimizer.step()
     assert loss < 0.2 * places[:, 1, :2].var()
+
+
+@pytest.mark.parametrize("share", [0.0, 0.3, 1.0])
+def test_leaving_absent_slots_out_changes_nothing(share):
+    space = space_of(SlotSpace(SlotSpec(64, POSITION | {"free_distance": slice(3, 4)}, bounded=True), 24))
+    extractor, rows = made(space, relations=True), [sample(space, seed) for seed in range(40)]
+    seen = {key: torch.cat([row[key] for row in rows]) for key in space.spaces}
+    seen["presence"] *= torch.rand_like(seen["presence"]) < share
+    with tracing():
+        with_all = extractor(seen)
+    torch.testing.assert_close(extractor(seen), with_all, atol=1e-4, rtol=1e-4)

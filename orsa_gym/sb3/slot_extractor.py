@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from orsa_gym._errors import OrsaError, check_integer
 from orsa_gym.camera import is_pose_shape
+from orsa_gym.models.devices import is_eager_on_cpu
 from orsa_gym.models.layers import mlp
 from orsa_gym.sb3.layout import SlotLayout
 from orsa_gym.sb3.lookup import CUE_SIZES, GoalLookup, slot_cues
@@ -23,6 +24,7 @@ from orsa_gym.spec import SlotSpace, SlotSpec
 
 _HEADS = 2
 _TYPICAL_COUNT = 4
+_DIFFERENCES_A_PASS = 2**18  # so that they stay in the cache
 # A logit whose weight is exactly 0. A tiny weight would make denormal gradients, which are slow on Intel processors.
 _ABSENT = -1e3
 # With these PPO learns early to tell slots by their content, and is slow to lean on where in the room it stands.
@@ -118,7 +120,9 @@ class SlotExtractor(BaseFeaturesExtractor):
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
         all_slots, all_presence = self._read_slots(observations)
-        agent = unit = all_slots.new_empty(0)
+        free, agent, unit = all_slots[:, -1, 0, self._free], *2 * [all_slots.new_empty(0)]
+        if is_eager_on_cpu(all_slots):
+            all_slots, all_presence = _packed(all_slots, all_presence)
         if self._position:
             all_slots, (agent, unit) = self._from_the_agent(observations, all_slots, all_presence)
         slots, presence = all_slots[:, -1], all_presence[:, -1]
@@ -159,7 +163,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         sought = (weights * (as_sought + value)).sum(1)
         others = (presence[..., None] * (1 - weights) * functional.relu(as_other + value)).amax(1)
         context = (_CONTEXT_GAIN * observations[key].flatten(1) for key in self._context_keys)
-        return torch.cat([sought, unseen[:, 0], others, slots[:, 0, self._free], *context], 1)
+        return torch.cat([sought, unseen[:, 0], others, free, *context], 1)
 
     def _read_slots(self, observations: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Slots (B, frames, K, D), zero where absent, and their presence (B, frames, K)."""
@@ -205,8 +209,19 @@ def _is_picture(key: str, space: spaces.Space[Any]) -> bool:
     return masks or is_image_space(space) or (stacked and space.dtype == "uint8")
 
 
+def _packed(slots: Tensor, presence: Tensor) -> tuple[Tensor, Tensor]:
+    """Without as many absent slots as every row can spare. They count for nothing, and pairs of slots are dear."""
+    absent = (presence <= 0).all(1)
+    kept = absent.argsort(dim=1, stable=True)[:, None, : max(int((~absent).sum(1).max()), 1)]
+    return slots.take_along_dim(kept[..., None], 2), presence.take_along_dim(kept, 2)
+
+
 def _contrasts(numbers: Tensor, presence: Tensor) -> Tensor:
     """How far, up to 1, each of a slot's numbers is from the nearest like it in another slot. Then, how many others."""
     others = presence[:, None, :, None] * (1 - torch.eye(presence.shape[1], device=presence.device))[..., None]
-    likeness = (others - (numbers[:, :, None] - numbers[:, None]).abs()).amax(2)
+    passes = [(numbers, others)]
+    if is_eager_on_cpu(numbers):
+        rows = _DIFFERENCES_A_PASS // (numbers[0].numel() * numbers.shape[1]) + 1
+        passes = list(zip(numbers.split(rows), others.split(rows), strict=True))
+    likeness = torch.cat([(weights - (some[:, :, None] - some[:, None]).abs()).amax(2) for some, weights in passes])
     return torch.cat([others.amax(2) - likeness, others.sum(2) / _TYPICAL_COUNT], -1)

@@ -78,6 +78,8 @@ def test_a_slow_step_and_a_single_seed_are_written_plainly(monkeypatch):
         "partial, orsa: 310.00 s a step, 3 years for 300,000 steps",
         "On cpu, the full schedules would take about 3 years for 1 seed.",
     ]
+    untaught = reproduce.Study.of("small", ["untaught"], None, presets=[])
+    assert reproduce.estimate(untaught, "cpu").endswith("for 1 seed.")
 
 
 def test_the_estimate_covers_the_full_schedules_and_the_budget(tmp_path, capsys):

@@ -89,7 +89,8 @@ def estimate(study: Study, device: Device = "auto", progress: bool = False) -> s
             lines.append(f"{name}, {preset}: {step:.2f} s a step, {duration(step * steps)} for {steps:,} steps")
         report(1, "")
     whole, as_budgeted = (duration(total) if total < math.inf else "" for total in totals)
-    lines.append(f"On {target}, the full schedules would take about {whole} for {seeds_in_words(len(study.seeds))}.")
+    most_seeds = max(len(study.seeds[: study.protocol(name).most_seeds]) for name in study.protocols)
+    lines.append(f"On {target}, the full schedules would take about {whole} for {seeds_in_words(most_seeds)}.")
     return "\n".join([*lines, f"Your budget takes about {as_budgeted}."] if study.budget else lines)
 
 

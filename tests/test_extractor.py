@@ -141,3 +141,20 @@ def test_leaving_absent_slots_out_changes_nothing(share):
     with tracing():
         with_all = extractor(seen)
     torch.testing.assert_close(extractor(seen), with_all, atol=1e-4, rtol=1e-4)
+
+
+def test_the_policy_sees_a_wall_come_nearer():
+    envs = make_slot_env(PARTIAL, seed=0, model="orsa-t-any-v1")
+    extractor, seen = made(envs.observation_space), {key: torch.tensor(value) for key, value in envs.reset().items()}
+    nearer = seen["slots"].clone()
+    nearer[:, 0, envs.observation_space["slots"].spec.parts["free_distance"]] -= 0.1
+    assert ((extractor(seen) - extractor(seen | {"slots": nearer})) > 0.1).sum() == 9
+
+
+def test_a_gain_is_the_same_as_scaling_that_part():
+    space = space_of(SlotSpace(SPEC, 5))
+    seen, scale = sample(space, 0), torch.tensor([1, 1, 1, 1, 1, 1, 0.25, 0.25, 1])
+    with_gain, without = made(space, traits=False, gains={"form": 0.25}), made(space, traits=False)
+    torch.testing.assert_close(with_gain(seen), without(seen | {"slots": scale * seen["slots"]}))
+    with pytest.raises(OrsaError, match="from"):
+        SlotExtractor(space, gains={"from": 0.25})

@@ -11,7 +11,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orsa_gym._errors import OrsaError, check_integer
+from orsa_gym._errors import OrsaError, check_choice, check_integer
 from orsa_gym.camera import is_pose_shape
 from orsa_gym.models.devices import is_eager_on_cpu
 from orsa_gym.models.layers import mlp
@@ -30,6 +30,7 @@ _ABSENT = -1e3
 # With these PPO learns early to tell slots by their content, and is slow to lean on where in the room it stands.
 _CONTENT_GAIN, _MATCH_GAIN, _CONTEXT_GAIN = 2.0, 4.0, 0.2
 _CUE_GAIN, _DETAIL_GAIN = 2.0, 0.1
+_USUAL_FREE, _FREE_GAIN = 2 / 3, 4.0  # free_distance is squashed, and varies little about twice the camera's height
 _GOAL_GAIN = 4.0  # a goal is reached within a small share of the camera's height
 
 
@@ -54,6 +55,8 @@ class SlotExtractor(BaseFeaturesExtractor):
         destination: Where objects are to be pushed: x and y.
         relations: Whether, with positions, to see where in the world the slots are, and to compare each with one
             that it learns to choose. A task with no `goal`, or with inner walls, needs this.
+        gains: What the named parts of a slot are multiplied by, as in `{"code": 0.1}`. A policy is slow to learn from a
+            few telling numbers among many that vary as much.
         spec: What the slots' numbers mean. By default it is the space's own, which frame stacking drops.
     """
 
@@ -70,6 +73,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         pushing: bool = True,
         destination: tuple[float, float] = (0.0, 0.0),
         relations: bool = False,
+        gains: dict[str, float] | None = None,
         spec: SlotSpec | None = None,
     ) -> None:
         layout = SlotLayout(observation_space, spec)
@@ -93,12 +97,18 @@ class SlotExtractor(BaseFeaturesExtractor):
         self._has_target = bool(self.viewer) and "desired_goal" in keys and keys["desired_goal"].shape == (3,)
         self._traits = {name: parts[name] for name in CUE_SIZES if name in parts and traits is not False}
         self._destination = tuple(destination)
-        gains, content = torch.full((size,), _DETAIL_GAIN if self._traits else 1.0), torch.ones(size, dtype=torch.bool)
+        factors, content = (
+            torch.full((size,), _DETAIL_GAIN if self._traits else 1.0),
+            torch.ones(size, dtype=torch.bool),
+        )
         for part in (parts.get("position", slice(0)), *self._traits.values()):
-            gains[part] = 1
+            factors[part] = 1
+        for name, gain in (gains or {}).items():
+            check_choice("A part in gains", name, parts)
+            factors[parts[name]] = gain
         if self._position:  # in a room, everything stands on the floor
             content[self._position.start : self._position.stop - bool(self.viewer)] = False
-        self.register_buffer("_gains", gains, persistent=False)
+        self.register_buffer("_gains", factors, persistent=False)
         self.register_buffer("_content", content.nonzero()[:, 0], persistent=False)
 
         cue_size = sum(CUE_SIZES[name] for name in self._traits)
@@ -120,7 +130,7 @@ class SlotExtractor(BaseFeaturesExtractor):
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
         all_slots, all_presence = self._read_slots(observations)
-        free, agent, unit = all_slots[:, -1, 0, self._free], *2 * [all_slots.new_empty(0)]
+        agent = unit = all_slots.new_empty(0)
         if is_eager_on_cpu(all_slots):
             all_slots, all_presence = _packed(all_slots, all_presence)
         if self._position:
@@ -163,7 +173,8 @@ class SlotExtractor(BaseFeaturesExtractor):
         sought = (weights * (as_sought + value)).sum(1)
         others = (presence[..., None] * (1 - weights) * functional.relu(as_other + value)).amax(1)
         context = (_CONTEXT_GAIN * observations[key].flatten(1) for key in self._context_keys)
-        return torch.cat([sought, unseen[:, 0], others, free, *context], 1)
+        free = self._layout.slots(observations["slots"])[:, -1, 0, self._free]  # the background has no presence
+        return torch.cat([sought, unseen[:, 0], others, _FREE_GAIN * (free - _USUAL_FREE), *context], 1)
 
     def _read_slots(self, observations: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Slots (B, frames, K, D), zero where absent, and their presence (B, frames, K)."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -33,10 +33,9 @@ _SET_BY_THE_GRID = ("algorithm", "observation", "model", "steps", "seed", "env_k
 _NOT_FOR_A_GRID = ("record", "reload_model", "simulator")
 _SET_BY_THE_BENCHMARK = ("look", "shifts", "split", "scene_seeds", "observation")
 # One network for every room, with nothing that knows of colours or of where things are to be pushed.
-_ON_SLOTS = {
-    "net_arch": [128, 128],
-    "features_extractor_kwargs": {"traits": False, "pushing": False, "relations": True},
-}
+_EXTRACTOR = {"traits": False, "pushing": False, "relations": True}
+# For a model that reads out a colour. At full strength these longer parts drown it.
+_GAINS = {"code": 0.1, "covariance": 0.1, "shape": 0.3}
 _ON_PIXELS = {"features_extractor_kwargs": {"traits": False}}
 _SPARE_SLOTS = 6  # for the background, false objects and the shift `count`
 _WITH_TWO_SIDES = ("pairs", "textures")  # the other shifts' training side is the room as it is
@@ -124,7 +123,7 @@ class Grid:
             "observation": name,
             "steps": self.settings.steps,
             "threads": 1,
-            "policy_kwargs": _ON_PIXELS if name == "pixels" else _ON_SLOTS,
+            "policy_kwargs": _ON_PIXELS if name == "pixels" else _on_slots({}),
         }
         spec, weights = find_spec(base.source), None
         given = read_settings(TrainSettings, None, self.settings.train_kwargs or {})
@@ -134,7 +133,7 @@ class Grid:
             slots = max(model.config.num_slots, needed)
             model.initial_memory(1, given.num_slots or slots)
             defaults |= {"observation": "slots-no-memory" if forgets else "slots", "model": name, "num_slots": slots}
-            weights = model_hash(model)
+            defaults["policy_kwargs"], weights = _on_slots(model.spec.parts), model_hash(model)
         elif forgets:
             raise OrsaError(f"{name} has no memory to clear: +no-memory goes after a model.")
         if "features_extractor_class" in (given.policy_kwargs or {}):
@@ -150,6 +149,11 @@ class Grid:
 
 def _or(given: tuple[str, ...] | None, default: tuple[str, ...]) -> tuple[str, ...]:
     return default if given is None else given
+
+
+def _on_slots(parts: Collection[str]) -> dict[str, Any]:
+    gains = {name: gain for name, gain in _GAINS.items() if name in parts and "color" in parts}
+    return {"net_arch": [128, 128], "features_extractor_kwargs": _EXTRACTOR | ({"gains": gains} if gains else {})}
 
 
 def _trained_in(job: Job) -> dict[str, Any]:

@@ -52,7 +52,10 @@ _ORSA_SMALL = Recipe(
     observed=(1, 5),
     queried=3,
     schedule=_ORSA_SMALL_RATE,
-    part_schedules={"heads": replace(_ORSA_SMALL_RATE, peak=5e-4)},  # faster heads shake the slots that they teach
+    part_schedules={
+        "decoder": replace(_ORSA_SMALL_RATE, peak=5e-3),
+        "heads": replace(_ORSA_SMALL_RATE, peak=5e-4),  # faster heads shake the slots that they teach
+    },
     max_gradient_norm=0.1,
     walk_share=0.2,
     muon=True,

@@ -13,6 +13,8 @@ from orsa_gym.models.orsa.small.parts import PATCH
 
 _SCALE = 0.05  # of all terms, beside the paper's mean squared error
 _ATTENTION_WEIGHT, _POSITION_WEIGHT, _BEARING_WEIGHT, _PRESENCE_WEIGHT = 0.5, 1.0, 0.3, 0.1
+# The masks are taught as if they were sharper, so that they may stay soft enough to draw blurred edges and shadows.
+_MASK_WEIGHT, _MASK_SHARPNESS = 0.5, 3.0
 _OBJECT_WEIGHT = 3.0  # of an object's token, against the background's
 _LEAST_TOKENS = 0.5  # an object counts as seen once it has covered so many
 
@@ -59,8 +61,8 @@ def lessons(
 
     emphasis = functional.pad(shares.new_full((count - 1, 1), _OBJECT_WEIGHT), (0, 0, 1, 0), value=1)
     attention = -(owners[:, :observed] @ (shares * emphasis) * work.log_attention).sum(2).mean()
-    masks = -(owners @ drawn * work.log_masks).sum(2).mean()
-    total = weight * (masks + _ATTENTION_WEIGHT * attention)
+    masks = -(owners @ drawn * (_MASK_SHARPNESS * work.log_masks).log_softmax(2)).sum(2).mean()
+    total = weight * (_MASK_WEIGHT * masks + _ATTENTION_WEIGHT * attention)
     if heads is not None and labels.positions is not None:
         total = total + _head_errors(work, heads, owners[..., 1:], labels.positions, viewpoints, goes_on, weight)
     return _SCALE * total

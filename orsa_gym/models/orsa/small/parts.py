@@ -16,7 +16,9 @@ from orsa_gym.models.orsa.small.config import SmallConfig
 
 PATCH = 4  # pixels along a token's side
 _VIEW_SIZE, _POSE_SIZE, _RAY_SIZE = 32, 15, 11
-_MASK_GAIN = 8.0  # so that weights of ordinary size give sharp outlines
+_BEND_SIZE = 96
+# With these, weights of ordinary size give sharp outlines, full colours, and sharp edges between walls and floor.
+_MASK_GAIN, _COLOR_GAIN, _RAY_GAIN = 4.0, 2.0, 6.0
 
 
 def smooth_mlp(*sizes: int) -> nn.Sequential:
@@ -144,7 +146,8 @@ class Decoder(nn.Module):
         super().__init__()
         hidden, width, inner = config.hidden_size, config.decoder_width, 2 * config.decoder_width // 3
         self.project = smooth_mlp(config.slot_size + _VIEW_SIZE, hidden, hidden, hidden, width)
-        self.position, self.bend = nn.Linear(_RAY_SIZE, width, bias=False), smooth_mlp(_RAY_SIZE, 64, 64, width)
+        self.position = nn.Linear(_RAY_SIZE, width, bias=False)
+        self.bend = smooth_mlp(_RAY_SIZE, _BEND_SIZE, _BEND_SIZE, width)
         self.cnn = Heavy()
         for inputs, outputs in pairwise((width, inner, inner, 4)):
             self.cnn.extend([nn.ReLU(True), nn.Linear(inputs, outputs)] if self.cnn else [nn.Linear(inputs, outputs)])
@@ -160,7 +163,8 @@ class Decoder(nn.Module):
 
     def forward(self, codes: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """Colours (N, R, 3) and log masks (N, K, R), from z^view and rays (N, R, 11)."""
-        broadcast = codes[:, :, None] + (self.position(rays) + self.bend(rays))[:, None]
+        bent = self.bend(torch.cat([rays[..., :2], _RAY_GAIN * rays[..., 2:]], 2))
+        broadcast = codes[:, :, None] + (self.position(rays) + bent)[:, None]
         layers = self.cnn(broadcast.relu_().flatten(0, 2)).T.unflatten(1, broadcast.shape[:3]).contiguous()
         log_masks = (_MASK_GAIN * layers[3]).log_softmax(1)
-        return (layers[:3] * log_masks.exp()).sum(2).permute(1, 2, 0) + 0.5, log_masks
+        return _COLOR_GAIN * (layers[:3] * log_masks.exp()).sum(2).permute(1, 2, 0) + 0.5, log_masks

@@ -1,5 +1,6 @@
 """The processes that share a run: one, or those that `torchrun` or `accelerate launch` started."""
 
+import atexit
 import os
 
 import torch
@@ -23,7 +24,9 @@ class Processes:
                     f"Each process takes a GPU of its own, and this machine has {gpus} for {here} processes: "
                     f"use --nproc-per-node {gpus}, or --device cpu."
                 )
-            state = PartialState(cpu=device.type == "cpu")
+            is_ours, state = not distributed.is_initialized(), PartialState(cpu=device.type == "cpu")
+            if is_ours:  # a group whose threads outlive Python can abort the process as it exits
+                atexit.register(state.destroy_process_group)
             self.index, self.count = state.process_index, state.num_processes
             self.device = device if device.type == "cpu" else state.device
 

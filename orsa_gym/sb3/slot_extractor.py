@@ -97,15 +97,13 @@ class SlotExtractor(BaseFeaturesExtractor):
         self._has_target = bool(self.viewer) and "desired_goal" in keys and keys["desired_goal"].shape == (3,)
         self._traits = {name: parts[name] for name in CUE_SIZES if name in parts and traits is not False}
         self._destination = tuple(destination)
-        factors, content = (
-            torch.full((size,), _DETAIL_GAIN if self._traits else 1.0),
-            torch.ones(size, dtype=torch.bool),
-        )
+        factors = torch.full((size,), _DETAIL_GAIN if self._traits else 1.0)
         for part in (parts.get("position", slice(0)), *self._traits.values()):
             factors[part] = 1
         for name, gain in (gains or {}).items():
             check_choice("A part in gains", name, parts)
             factors[parts[name]] = gain
+        content = torch.ones(size, dtype=torch.bool)
         if self._position:  # in a room, everything stands on the floor
             content[self._position.start : self._position.stop - bool(self.viewer)] = False
         self.register_buffer("_gains", factors, persistent=False)

@@ -70,6 +70,9 @@ class Study:
         protocol = SIZES[self.size].protocols[name]
         return replace(protocol, presets=tuple(self.presets) or protocol.presets)
 
+    def seeds_of(self, name: str) -> Sequence[int]:
+        return self.seeds[: self.protocol(name).most_seeds]
+
 
 def estimate(study: Study, device: Device = "auto", progress: bool = False) -> str:
     """Lines that say how long the training will take on this machine, at the published schedules and as budgeted."""
@@ -82,14 +85,14 @@ def estimate(study: Study, device: Device = "auto", progress: bool = False) -> s
             side = protocol.room.get("image_size", RoomSettings.image_size)
             if (preset, side) not in timed:
                 timed[preset, side] = seconds_a_step(preset, side, target)
-            step, seeds = timed[preset, side], len(study.seeds[: protocol.most_seeds])
+            step, seeds = timed[preset, side], len(study.seeds_of(name))
             steps = int(60 * protocol.minutes / step) if protocol.minutes else _usual_steps(protocol, preset)
             budgeted = min(60 * (study.minutes or math.inf), step * (study.steps or math.inf))
             totals = [totals[0] + seeds * step * steps, totals[1] + seeds * budgeted]
             lines.append(f"{name}, {preset}: {step:.2f} s a step, {duration(step * steps)} for {steps:,} steps")
         report(1, "")
     whole, as_budgeted = (duration(total) if total < math.inf else "" for total in totals)
-    most_seeds = max(len(study.seeds[: study.protocol(name).most_seeds]) for name in study.protocols)
+    most_seeds = max(len(study.seeds_of(name)) for name in study.protocols)
     lines.append(f"On {target}, the full schedules would take about {whole} for {seeds_in_words(most_seeds)}.")
     return "\n".join([*lines, f"Your budget takes about {as_budgeted}."] if study.budget else lines)
 
@@ -116,7 +119,7 @@ def _reproduce(out: Path, study: Study, device: Device, say: Callable[[str], Non
         ]
         results: list[dict[str, list[Figures]]] = [{preset: [] for preset in protocol.presets} for _ in tests]
         teaching = {"teacher": protocol.teacher, "teacher_cache": protocol.teacher and folder / "teacher"}
-        for seed in study.seeds[: protocol.most_seeds]:
+        for seed in study.seeds_of(name):
             for preset in protocol.presets:
                 say(f"{name}, {preset}, seed {seed}")
                 usual = {"minutes": protocol.minutes} if protocol.minutes else {"steps": _usual_steps(protocol, preset)}

@@ -4,50 +4,85 @@
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 import tyro
 
+import orsa_gym
 from benchmarks.worker import stepping
 from orsa_gym.room.routes import plan_route
 from orsa_gym.room.tasks import LEFT
+from orsa_gym.room.variations import Look
 
 _ROOMS = ("Match", "Tour", "Sort", "Partial")
-_VIEWS = 20  # from random places, over which an object's mean colour is taken
+_VIEWS = 20  # from random places, in which a rule sees the room
+_SLOTS, _OWN_WITHIN = 24, 0.8  # metres from an object's centre
+# Rounded from a metric that was fitted to the true twins of training scenes. The slots' other numbers added nothing.
+_HEIGHT_WEIGHT, _SIZE_WEIGHT, _CHROMATICITY_WEIGHT = 3.0, 10.0, 3.0
 
 
 def match(episodes: int = 500, seed: int = 0) -> None:
-    """Success on unseen scenes of walking to an object that is picked at random, or by its mean colour."""
+    """Success on unseen scenes of walking to an object that is picked at random, by its mean colour or by its slot."""
+    model = orsa_gym.load_model("orsa-t-any-v1")
     env = gym.make("OrsaRoom-Match-v0", split="test", ground_truth=True)
     unseen, rng = gym.make("OrsaRoom-Match-v0", split="test", observation="state"), np.random.default_rng(seed)
-    successes: dict[str, list[bool]] = {"At random": [], "By mean RGB": [], "By mean chromaticity": []}
+    successes = defaultdict[str, list[bool]](list)
     for episode in range(seed, seed + episodes):
-        colors = _mean_colors(env, episode)
-        picks = rng.integers(len(colors) - 1), _nearest(colors), _nearest(colors / colors.sum(1, keepdims=True))
-        for outcomes, pick in zip(successes.values(), picks, strict=True):
-            outcomes.append(_walk_to(unseen, episode, int(pick)))
+        looks = _look_around(env, episode)
+        colors = _mean_colors(env.unwrapped, looks)
+        picks = {
+            "At random": rng.integers(len(colors) - 1),
+            "By mean RGB": _nearest(colors),
+            "By mean chromaticity": _nearest(colors / colors.sum(1, keepdims=True)),
+            "By the nearest slot": _nearest_by_slots(env.unwrapped, looks, model),
+        }
+        for name, pick in picks.items():
+            successes[name].append(_walk_to(unseen, episode, int(pick)))
     for name, outcomes in successes.items():
         print(f"{name:<22} {np.mean(outcomes):.3f}")
 
 
-def _mean_colors(env: Any, seed: int) -> np.ndarray:
-    """Of each object's true pixels, with the sample last."""
+def _look_around(env: Any, seed: int) -> list[Look]:
     looks = [env.reset(seed=seed)]
     while looks[-1][0]["showing"]:
         observation, *_, info = env.step(LEFT)
         looks.append((observation, info))
-    looks += [env.unwrapped.random_view() for _ in range(_VIEWS)]
+    return looks + [env.unwrapped.random_view() for _ in range(_VIEWS)]
+
+
+def _mean_colors(room: Any, looks: list[Look]) -> np.ndarray:
+    """Of each object's true pixels, with the sample last."""
     pixels = np.array([observation["image"] for observation, _ in looks]).reshape(-1, 3)
-    labels, count = np.ravel([info["segmentation"] for _, info in looks]), 1 + len(env.unwrapped.scene.shapes)
+    labels, count = np.ravel([info["segmentation"] for _, info in looks]), 1 + len(room.scene.shapes)
     sums = np.stack([np.bincount(labels, channel, count) for channel in pixels.T], 1)
     return (sums[1:] + 1) / (np.bincount(labels, minlength=count)[1:, None] + 1)
 
 
 def _nearest(colors: np.ndarray) -> np.intp:
     return np.linalg.norm(colors[:-1] - colors[-1], axis=1).argmin()
+
+
+@torch.no_grad()
+def _nearest_by_slots(room: Any, looks: list[Look], model: orsa_gym.SlotModel) -> np.intp:
+    """The truth says which object each slot is of, so false slots do this rule no harm."""
+    memory, parts = model.initial_memory(1, _SLOTS), model.spec.parts
+    for observation, _ in looks:
+        memory = model.observe(observation["image"][None], observation["pose"][None], memory, camera=room.camera)
+    slots = memory.slots[0, model.presence(memory.slots)[0] > 0].cpu().numpy()
+    places, heights = np.split(slots[:, parts["position"]], [2], 1)
+    gaps = np.linalg.norm(places[:, None] - room.scene.positions[:, :2], axis=-1)
+    owners, owned = gaps.argmin(1), gaps.min(1) < _OWN_WITHIN
+    of_sample = owners == len(room.scene.shapes) - 1
+    sizes, chromaticities = slots[:, parts["size"]], slots[:, parts["chromaticity"]]
+    points = np.hstack([_HEIGHT_WEIGHT * heights, _SIZE_WEIGHT * sizes, _CHROMATICITY_WEIGHT * chromaticities])
+    distances = np.linalg.norm(points[:, None] - points[owned & of_sample], axis=-1).min(1, initial=np.inf)
+    distances[of_sample | ~owned] = np.inf
+    return owners[distances.argmin()] if np.isfinite(distances).any() else np.intp(0)
 
 
 def _walk_to(env: Any, seed: int, pick: int) -> bool:

@@ -95,6 +95,19 @@ def test_a_benchmark_goes_on_after_an_interrupt_and_a_failure_and_repeats_nothin
             orsa_gym.benchmark(tmp_path, **STATE | change)
 
 
+@pytest.mark.parametrize(("change", "message"), [({"steps": 32}, "had 32 steps"), ({"episodes": 2}, "had 2 episodes")])
+def test_a_run_that_is_copied_in_joins_the_table_only_if_it_had_the_same_budget(tmp_path, change, message):
+    here, one = tmp_path / "here", STATE | {"seeds": 1}
+    orsa_gym.benchmark(here, **one)
+    for name, settings in {"alike": one, "unlike": one | change}.items():
+        orsa_gym.benchmark(tmp_path / name, **settings | {"rooms": [MATCH]})
+    shutil.copytree(tmp_path / "alike" / MATCH, here / MATCH)
+    assert {PARTIAL, MATCH} <= {row.room for row in orsa_gym.benchmark(here, **one)}
+    shutil.copytree(tmp_path / "unlike" / MATCH, here / MATCH, dirs_exist_ok=True)
+    with pytest.raises(OrsaError, match=message):
+        orsa_gym.benchmark(here, **one)
+
+
 def test_the_command_scores_a_stored_agent_under_each_shift_and_notices_other_weights(tmp_path, capsys):
     agent, shifts = tmp_path / "agent", "pairs textures count camera pose_noise pose_drift"
     orsa_gym.train(PARTIAL, agent, observation="state", steps=1, n_envs=1, algorithm="a2c", progress=False)

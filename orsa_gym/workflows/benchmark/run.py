@@ -19,7 +19,7 @@ from orsa_gym.workflows.benchmark.job import RESULT, Job, Result
 from orsa_gym.workflows.benchmark.report import write_report
 from orsa_gym.workflows.benchmark.settings import BenchmarkSettings
 
-_RECORD = "benchmark.json"
+_RECORD, _RESULTS = "benchmark.json", f"*/*/seed-*/{RESULT}"
 _DEFAULTS = {"seeds": 3, "steps": 1_000_000, "episodes": 500, "shifts": ()}
 _KEPT = ("steps", "episodes", "look", "env_kwargs", "shifts")  # what makes the runs in one folder comparable
 
@@ -44,6 +44,7 @@ def benchmark(
     resolve_device("cpu" if stated.executor == "slurm" else stated.device or "auto")  # a node may have what this lacks
     with claimed(out):
         chosen = _with_record(stated, out)
+        _check_comparable(out, chosen)
         jobs = Grid(out, chosen, trust_code).jobs()
         left, failures = [job for job in jobs if not job.is_done()], []
         with closing(_execute(left, chosen, out)) as ended, progress_bar("Benchmark", progress) as report:
@@ -83,6 +84,20 @@ def _with_record(stated: BenchmarkSettings, out: Path) -> BenchmarkSettings:
     return with_defaults(replace(chosen, shifts=chosen.shifts or ()), _DEFAULTS)
 
 
+def _check_comparable(out: Path, settings: BenchmarkSettings) -> None:
+    """Runs may have been copied in from another folder, and the table gives one budget for all."""
+    for path in sorted(out.glob(_RESULTS)):
+        result = Result.read(path)
+        budgets = [("episodes", score.episodes) for score in result.scores.values()]
+        budgets += [("steps", result.made_from["training"]["steps"])] if "training" in result.made_from else []
+        for name, count in budgets:
+            if count != getattr(settings, name):
+                raise OrsaError(
+                    f"The run in {path.parent} had {count:,} {name}, and this benchmark's have "
+                    f"{getattr(settings, name):,}: move it to another folder."
+                )
+
+
 def _execute(jobs: list[Job], settings: BenchmarkSettings, out: Path) -> Ended:
     if settings.executor in (None, "cores"):
         return on_cores(jobs, settings.jobs)
@@ -92,6 +107,6 @@ def _execute(jobs: list[Job], settings: BenchmarkSettings, out: Path) -> Ended:
 
 def _report(out: Path, jobs: list[Job], settings: BenchmarkSettings) -> list[Estimate]:
     """This call's runs come first, in its order."""
-    paths = dict.fromkeys([*(job.folder / RESULT for job in jobs), *sorted(out.glob(f"*/*/seed-*/{RESULT}"))])
+    paths = dict.fromkeys([*(job.folder / RESULT for job in jobs), *sorted(out.glob(_RESULTS))])
     results = [Result.read(path) for path in paths if path.exists()]
     return write_report(out, results, settings.steps or 0, settings.episodes or 0)

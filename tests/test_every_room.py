@@ -10,7 +10,6 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from orsa_gym import SlotObservation
-from orsa_gym.sb3.agents import shipped_agents
 from orsa_gym.workflows.play import play
 from tests.support import MATCH, PARTIAL, PUSH, ROOMS, ROOT, SORT, TOUR
 
@@ -115,8 +114,6 @@ def test_random_actions_are_far_below_the_reward_threshold(env_id):
 
 
 def test_the_shipped_agent_succeeds_on_unseen_scenes(env_id):
-    if env_id not in shipped_agents():
-        pytest.skip("This room has no shipped agent")
     score = play(env_id, episodes=64, progress=False)
     assert score.episodes == 64
     assert score.success_rate >= {PUSH: 0.7, MATCH: 0.4, TOUR: 0.35, SORT: 0.35}.get(env_id, 0.9)

@@ -95,8 +95,17 @@ def test_a_benchmark_goes_on_after_an_interrupt_and_a_failure_and_repeats_nothin
             orsa_gym.benchmark(tmp_path, **STATE | change)
 
 
-@pytest.mark.parametrize(("change", "message"), [({"steps": 32}, "had 32 steps"), ({"episodes": 2}, "had 2 episodes")])
-def test_a_run_that_is_copied_in_joins_the_table_only_if_it_had_the_same_budget(tmp_path, change, message):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"steps": 32}, "had 32 steps"),
+        ({"episodes": 2}, "had 2 episodes"),
+        ({"look": "plain"}, "from this benchmark in look"),
+        ({"env_kwargs": {"max_episode_steps": 9}}, "from this benchmark in env_kwargs"),
+        ({"shifts": ["pairs"]}, "from this benchmark in pairs"),
+    ],
+)
+def test_a_run_that_is_copied_in_joins_the_table_only_if_it_had_the_same_terms(tmp_path, change, message):
     here, one = tmp_path / "here", STATE | {"seeds": 1}
     orsa_gym.benchmark(here, **one)
     for name, settings in {"alike": one, "unlike": one | change}.items():
@@ -106,6 +115,15 @@ def test_a_run_that_is_copied_in_joins_the_table_only_if_it_had_the_same_budget(
     shutil.copytree(tmp_path / "unlike" / MATCH, here / MATCH, dirs_exist_ok=True)
     with pytest.raises(OrsaError, match=message):
         orsa_gym.benchmark(here, **one)
+
+
+def test_seeds_that_were_trained_otherwise_are_not_pooled(tmp_path):
+    orsa_gym.benchmark(tmp_path / "here", **STATE | {"seeds": 1})
+    hasty = STATE | {"train_kwargs": TINY["train_kwargs"] | {"learning_rate": 0.1}}
+    orsa_gym.benchmark(tmp_path / "there", **hasty)
+    shutil.copytree(*(tmp_path / folder / PARTIAL / "state/seed-1" for folder in ("there", "here")))
+    with pytest.raises(OrsaError, match="seed-1 differs from seed 0 in training"):
+        orsa_gym.benchmark(tmp_path / "here", **STATE | {"seeds": 1})
 
 
 def test_the_command_scores_a_stored_agent_under_each_shift_and_notices_other_weights(tmp_path, capsys):

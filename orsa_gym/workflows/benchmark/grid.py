@@ -47,6 +47,13 @@ class Grid:
     settings: BenchmarkSettings
     trust_code: bool
 
+    @property
+    def terms(self) -> dict[str, Any]:
+        """What the settings change in every room."""
+        look, arguments, shifts = self.settings.look, self.settings.env_kwargs, self.settings.shifts
+        terms = {"look": look, "env_kwargs": arguments, "pairs": "pairs" in (shifts or ())}
+        return _as_stored({name: value for name, value in terms.items() if value})
+
     def jobs(self) -> list[Job]:
         settings, alone = self.settings, bool(self.settings.agents)
         rooms = _or(settings.rooms, _ROOMS)
@@ -73,7 +80,7 @@ class Grid:
         if not is_room(spec := find_spec(room)):
             raise OrsaError(f"A benchmark runs in the rooms, and {room} is not one.")
         arguments = {"look": spec.kwargs.get("look", "wild"), "shifts": dict(spec.kwargs.get("shifts") or {})}
-        if "pairs" in (self.settings.shifts or ()):
+        if "pairs" in self.terms:
             arguments["shifts"]["pairs"] = "train"
         return self._job(room, spec, arguments)
 
@@ -90,11 +97,11 @@ class Grid:
         for each in conditions.values():
             gym.make(spec, **each).close()
         made_from = {"room": env_fingerprint(spec)}
-        blank, device = Result(spec.id, "", 0, made_from), settings.device or "auto"
+        blank, device = Result(spec.id, "", 0, made_from, self.terms), settings.device or "auto"
         return Job(self.out, blank, source, conditions, settings.episodes or 1, device, self.trust_code)
 
     def _named(self, job: Job, player: str, seed: int = 0, **made_from: Any) -> Job:
-        made_from = job.blank.made_from | json.loads(json.dumps(to_json(made_from, "The settings")))
+        made_from = job.blank.made_from | _as_stored(made_from)
         folder = self.out / _folder_name(job.blank.room) / _folder_name(player) / f"seed-{seed}"
         return replace(job, folder=folder, blank=replace(job.blank, player=player, seed=seed, made_from=made_from))
 
@@ -149,6 +156,10 @@ class Grid:
 
 def _or(given: tuple[str, ...] | None, default: tuple[str, ...]) -> tuple[str, ...]:
     return default if given is None else given
+
+
+def _as_stored(settings: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(to_json(settings, "The settings"))))
 
 
 def _on_slots(parts: Collection[str]) -> dict[str, Any]:

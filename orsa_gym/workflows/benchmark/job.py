@@ -19,12 +19,13 @@ AS_TRAINED = "as trained"
 
 @dataclass(frozen=True)
 class Result:
-    """What a job's `result.json` holds. `curve` has steps and the success in training."""
+    """What a job's `result.json` holds. `curve` has steps and the success in training, and `terms` is `Grid.terms`."""
 
     room: str
     player: str
     seed: int
     made_from: dict[str, Any]
+    terms: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Score] = field(default_factory=dict)
     curve: list[tuple[int, float]] = field(default_factory=list)
     seconds: float = 0.0

@@ -44,8 +44,8 @@ def benchmark(
     resolve_device("cpu" if stated.executor == "slurm" else stated.device or "auto")  # a node may have what this lacks
     with claimed(out):
         chosen = _with_record(stated, out)
-        _check_comparable(out, chosen)
-        jobs = Grid(out, chosen, trust_code).jobs()
+        _check_comparable(grid := Grid(out, chosen, trust_code))
+        jobs = grid.jobs()
         left, failures = [job for job in jobs if not job.is_done()], []
         with closing(_execute(left, chosen, out)) as ended, progress_bar("Benchmark", progress) as report:
             write_atomically(out / _RECORD, json.dumps({name: getattr(chosen, name) for name in _KEPT}).encode())
@@ -84,10 +84,20 @@ def _with_record(stated: BenchmarkSettings, out: Path) -> BenchmarkSettings:
     return with_defaults(replace(chosen, shifts=chosen.shifts or ()), _DEFAULTS)
 
 
-def _check_comparable(out: Path, settings: BenchmarkSettings) -> None:
-    """Runs may have been copied in from another folder, and the table gives one budget for all."""
-    for path in sorted(out.glob(_RESULTS)):
+def _check_comparable(grid: Grid) -> None:
+    """Runs may have been copied in from another folder. The table gives one budget for all, and pools the seeds."""
+    settings, first_seeds = grid.settings, dict[tuple[str, str], Result]()
+    for path in sorted(grid.out.glob(_RESULTS)):
         result = Result.read(path)
+        first = first_seeds.setdefault((result.room, result.player), result)
+        for own, expected, whose in (
+            (result.terms, grid.terms, "this benchmark"),
+            (result.made_from, first.made_from, f"seed {first.seed}"),
+        ):
+            if unlike := sorted(name for name in own | expected if own.get(name) != expected.get(name)):
+                raise OrsaError(
+                    f"The run in {path.parent} differs from {whose} in {', '.join(unlike)}: move it to another folder."
+                )
         budgets = [("episodes", score.episodes) for score in result.scores.values()]
         budgets += [("steps", result.made_from["training"]["steps"])] if "training" in result.made_from else []
         for name, count in budgets:

@@ -66,7 +66,7 @@ def resumed(settings: Settings, stored: Mapping[str, Any], folder: Path, changea
     for name, value in stated(settings).items():
         before = stored.get(name)
         after = _merged({name: before}, {name: value})[name]
-        if name not in changeable and _as_json(after) != _as_json(before):
+        if name not in changeable and as_json(after) != as_json(before):
             raise OrsaError(
                 f"The run in {folder} began with {name} = {before!r}, so it cannot be resumed with {value!r}: "
                 "leave that setting out, or start a new run."
@@ -85,5 +85,5 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=_plain))

@@ -98,8 +98,8 @@ def test_a_benchmark_goes_on_after_an_interrupt_and_a_failure_and_repeats_nothin
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"steps": 32}, "had 32 steps"),
-        ({"episodes": 2}, "had 2 episodes"),
+        ({"steps": 32}, r"from this benchmark in steps \(32, not"),
+        ({"episodes": 2}, r"from this benchmark in episodes \(2, not"),
         ({"look": "plain"}, "from this benchmark in look"),
         ({"env_kwargs": {"max_episode_steps": 9}}, "from this benchmark in env_kwargs"),
         ({"shifts": ["pairs"]}, "from this benchmark in pairs"),

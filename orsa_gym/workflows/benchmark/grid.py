@@ -1,9 +1,9 @@
 """From a benchmark's settings to its jobs. Whatever can be refused is refused here, before any of them starts."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from orsa_gym._envs import env_fingerprint, find_spec, is_room
 from orsa_gym._errors import OrsaError, check_choice
-from orsa_gym._settings import read_settings, stated, with_defaults
+from orsa_gym._settings import as_json, read_settings, stated, with_defaults
 from orsa_gym.models.loading import load_model, model_hash
 from orsa_gym.models.weights import digest, serialize
 from orsa_gym.room.settings import RoomSettings
@@ -47,7 +47,7 @@ class Grid:
     settings: BenchmarkSettings
     trust_code: bool
 
-    @property
+    @cached_property
     def terms(self) -> dict[str, Any]:
         """What the settings change in every room."""
         look, arguments, shifts = self.settings.look, self.settings.env_kwargs, self.settings.shifts
@@ -159,7 +159,7 @@ def _or(given: tuple[str, ...] | None, default: tuple[str, ...]) -> tuple[str, .
 
 
 def _as_stored(settings: dict[str, Any]) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(to_json(settings, "The settings"))))
+    return dict(as_json(to_json(settings, "The settings")))
 
 
 def _on_slots(parts: Collection[str]) -> dict[str, Any]:

@@ -36,6 +36,12 @@ class Result:
         with reading(path):
             return msgspec.convert(read_json(path), cls)
 
+    @property
+    def budget(self) -> dict[str, int]:
+        """The episodes of each score, and the steps of a player that was trained."""
+        budget = {"episodes": self.scores[AS_TRAINED].episodes} if AS_TRAINED in self.scores else {}
+        return budget | ({"steps": self.made_from["training"]["steps"]} if "training" in self.made_from else {})
+
 
 @dataclass(frozen=True)
 class Job:

@@ -86,26 +86,21 @@ def _with_record(stated: BenchmarkSettings, out: Path) -> BenchmarkSettings:
 
 def _check_comparable(grid: Grid) -> None:
     """Runs may have been copied in from another folder. The table gives one budget for all, and pools the seeds."""
-    settings, first_seeds = grid.settings, dict[tuple[str, str], Result]()
+    first_seeds = dict[tuple[str, str], Result]()
     for path in sorted(grid.out.glob(_RESULTS)):
         result = Result.read(path)
         first = first_seeds.setdefault((result.room, result.player), result)
+        budget = {name: getattr(grid.settings, name) for name in result.budget}
         for own, expected, whose in (
-            (result.terms, grid.terms, "this benchmark"),
+            (result.terms | result.budget, grid.terms | budget, "this benchmark"),
             (result.made_from, first.made_from, f"seed {first.seed}"),
         ):
-            if unlike := sorted(name for name in own | expected if own.get(name) != expected.get(name)):
-                raise OrsaError(
-                    f"The run in {path.parent} differs from {whose} in {', '.join(unlike)}: move it to another folder."
-                )
-        budgets = [("episodes", score.episodes) for score in result.scores.values()]
-        budgets += [("steps", result.made_from["training"]["steps"])] if "training" in result.made_from else []
-        for name, count in budgets:
-            if count != getattr(settings, name):
-                raise OrsaError(
-                    f"The run in {path.parent} had {count:,} {name}, and this benchmark's have "
-                    f"{getattr(settings, name):,}: move it to another folder."
-                )
+            for name in own | expected:
+                if own.get(name) != expected.get(name):
+                    raise OrsaError(
+                        f"The run in {path.parent} differs from {whose} in {name} ({own.get(name)}, not "
+                        f"{expected.get(name)}): move it to another folder."
+                    )
 
 
 def _execute(jobs: list[Job], settings: BenchmarkSettings, out: Path) -> Ended:

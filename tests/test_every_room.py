@@ -116,7 +116,7 @@ def test_random_actions_are_far_below_the_reward_threshold(env_id):
 def test_the_shipped_agent_succeeds_on_unseen_scenes(env_id):
     score = play(env_id, episodes=64, progress=False)
     assert score.episodes == 64
-    assert score.success_rate >= {PUSH: 0.7, MATCH: 0.4, TOUR: 0.4, SORT: 0.35}.get(env_id, 0.9)
+    assert score.success_rate >= {PUSH: 0.7, MATCH: 0.5, TOUR: 0.4, SORT: 0.35}.get(env_id, 0.9)
 
 
 def test_the_docs_have_its_section_with_a_film_and_its_limits(env_id):

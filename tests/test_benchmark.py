@@ -50,6 +50,8 @@ def test_every_kind_of_learner_is_trained_without_a_prior_and_scored_as_play_sco
             agent = load_agent(path.parent / "agent", "cpu")
             settings, extractor = agent.made_with["settings"], agent.policy.features_extractor
             kinds.add((settings["observation"], settings["algorithm"]))
+            ppo = settings["algorithm_kwargs"]
+            assert (settings["learning_rate"], ppo["gae_lambda"], ppo["n_steps"]) == (0.001, 0.9, 8)
             assert (extractor.lookup, getattr(extractor, "passage", None)) == (None, None)
             (row,) = [row for row in rows if (row.player, row.measure) == (player, "mean_return")]
             assert row.iqm == orsa_gym.play(path.parent / "agent", episodes=4, device="cpu", progress=False).mean_return

@@ -37,6 +37,8 @@ _EXTRACTOR = {"traits": False, "pushing": False, "relations": True}
 # For a model that reads out a colour. At full strength these longer parts drown it.
 _GAINS = {"code": 0.1, "covariance": 0.1, "shape": 0.3}
 _ON_PIXELS = {"features_extractor_kwargs": {"traits": False}}
+# `train`'s own were tuned on plain Partial. With them PPO takes several times the steps to begin learning Match.
+_PPO = {"learning_rate": 1e-3, "algorithm_kwargs": {"gae_lambda": 0.9}}
 _SPARE_SLOTS = 6  # for the background, false objects and the shift `count`
 _WITH_TWO_SIDES = ("pairs", "textures")  # the other shifts' training side is the room as it is
 
@@ -131,6 +133,7 @@ class Grid:
             "steps": self.settings.steps,
             "threads": 1,
             "policy_kwargs": _ON_PIXELS if name == "pixels" else _on_slots({}),
+            **(_PPO if algorithm.startswith("ppo") else {}),
         }
         spec, weights = find_spec(base.source), None
         given = read_settings(TrainSettings, None, self.settings.train_kwargs or {})

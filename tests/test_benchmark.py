@@ -133,7 +133,9 @@ def test_the_command_scores_a_stored_agent_under_each_shift_and_notices_other_we
     orsa_gym.train(PARTIAL, agent, observation="state", steps=1, n_envs=1, algorithm="a2c", progress=False)
     command = f"benchmark --out {tmp_path / 'out'} --agents {agent} --shifts {shifts} --episodes 3 --jobs 1".split()
     assert main(command) == 0
-    assert "| as trained | pairs: train | pairs: test | textures: train |" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "| as trained | pairs: train | pairs: test | textures: train |" in printed
+    assert "Each run is scored on 3 unseen episodes.\n" in printed
     (path,) = (tmp_path / "out").rglob("result.json")
     scores = json.loads(path.read_text())["scores"]
     assert len(scores) == 9

@@ -25,9 +25,10 @@ _POINTS, _PANELS_A_ROW, _LONGEST_LABEL = 50, 4, 28
 def write_report(out: Path, results: Sequence[Result], steps: int, episodes: int) -> list[Estimate]:
     rows = estimates(results)
     _write_csv(out / "table.csv", [one.name for one in fields(Estimate)], map(astuple, rows))
+    trained = any("steps" in result.budget for result in results)
     note = (
         f"Interquartile means over runs [95% bootstrap intervals] (runs). Each run is scored on {episodes:,} unseen "
-        f"episodes, a learner's after {steps:,} steps."
+        + (f"episodes, a learner's after {steps:,} steps." if trained else "episodes.")
     )
     write_atomically(out / TABLE, "\n\n".join([*_tables(rows), note + "\n"]).encode())
     if curves := _curves(results, steps):

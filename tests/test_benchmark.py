@@ -139,6 +139,7 @@ def test_the_command_scores_a_stored_agent_under_each_shift_and_notices_other_we
     (path,) = (tmp_path / "out").rglob("result.json")
     scores = json.loads(path.read_text())["scores"]
     assert len(scores) == 9
+    assert " | ".join(f"{score['success_rate']:.3f}" for score in scores.values()) in printed
     crowded = orsa_gym.play(agent, episodes=3, room={"objects": (5, 6)}, progress=False)
     assert scores["count: test"]["mean_return"] == crowded.mean_return != scores["as trained"]["mean_return"]
 

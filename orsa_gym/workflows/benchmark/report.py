@@ -44,16 +44,18 @@ def _tables(rows: Sequence[Estimate]) -> Iterable[str]:
         if cells := {(row.player, _short(row.room)): row for row in plain if row.measure == measure}:
             yield _table(title, cells)
     successes = [row for row in rows if row.measure == "success_rate" and row.room != ALL_ROOMS]
-    for room in dict.fromkeys(row.room for row in successes if row.condition != AS_TRAINED):
-        cells = {(row.player, row.condition): row for row in successes if row.room == room}
-        yield _table(f"Success in {_short(room)}", cells)
+    if shifted := dict.fromkeys(row.room for row in successes if row.condition != AS_TRAINED):
+        by_room = (row for room in shifted for row in successes if row.room == room)
+        yield _table(
+            "Success under shifts", {(f"{_short(row.room)}: {row.player}", row.condition): row for row in by_room}
+        )
 
 
 def _table(title: str, cells: dict[tuple[str, str], Estimate]) -> str:
-    players = dict.fromkeys(player for player, _ in cells)
+    names = dict.fromkeys(name for name, _ in cells)
     columns = sorted(dict.fromkeys(column for _, column in cells), key=ALL_ROOMS.__eq__)
     lines = [[title, *columns], ["---"] * (1 + len(columns))]
-    lines += [[player, *(_cell(cells.get((player, column))) for column in columns)] for player in players]
+    lines += [[name, *(_cell(cells.get((name, column))) for column in columns)] for name in names]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

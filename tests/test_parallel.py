@@ -64,6 +64,15 @@ def test_two_ddp_processes_read_different_data_and_write_one_model(python, walks
     assert len(list((tmp_path / "model").glob("weights-*"))) == 1
 
 
+def test_two_processes_train_on_walks_that_leave_the_starting_memory_unused(python, tmp_path):
+    orsa_gym.collect("OrsaRoom-Partial-v0", tmp_path / "data", episodes=4, policy="explore")
+    command = ("-m", "orsa_gym", "pretrain", "data", "--out", "model", "--steps=6", "--walk-share=0.75", "--device=cpu")
+    result = python(*TORCHRUN, "--local-addr=127.0.0.1", *command)
+    assert result.returncode == 0, result.stderr
+    spent = orsa_gym.load_model(tmp_path / "model", "cpu").made_with["spent"]
+    assert (spent["steps"], spent["processes"]) == (6, 2)
+
+
 def on_two_nodes(folder, *arguments):
     """Each node's exit status and messages."""
     with socket.create_server(("127.0.0.1", 0)) as probe:

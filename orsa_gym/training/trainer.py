@@ -45,6 +45,7 @@ class Trainer:
         if not self._weights:
             raise OrsaError(f"{model.config.preset} has no weight to train: all are frozen.")
         self._shared = processes.share(_for_training(model.to(processes.device)))
+        self._is_shared = processes.count > 1
         self._optimizers = make_optimizers(model, recipe)
         self._carried: Memory | None = None  # after the latest walk batch
         self._undo = ExitStack()
@@ -84,7 +85,9 @@ class Trainer:
             # DDP need average the gradients only after the last pass.
             with nullcontext() if number == numbers[-1] else getattr(self._shared, "no_sync", nullcontext)():
                 loss, memory = self._loss(batch, rng)
-                (loss / passes).backward()
+                # DDP waits for a gradient of every weight, and a walk that goes on uses none of the starting memory.
+                zero = 0 * sum(weight.sum() for weight in self._weights) if self._is_shared else 0
+                (loss / passes + zero).backward()
             total += loss.detach() / passes
             if self.sampler.is_walk(number):
                 self._carried = memory.detach()

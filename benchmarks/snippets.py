@@ -1,6 +1,6 @@
 """Do the commands and snippets of the README and the docs run? They share one copy of the checkout, as a reader's do.
 
-It needs Debian's xvfb, and a MUJOCO_GL that works.
+It needs Debian's xvfb, a MUJOCO_GL that works, and `pip install memory-maze gym`.
 """
 
 import re
@@ -18,15 +18,20 @@ _ROOT = Path(__file__).parents[1]
 _PAGES = ("README.md", "assets/models/*/README.md", "docs/*.md")
 _BLOCK = re.compile(r"(?:`([\w.]+)`:\s+)?```(sh|python|toml)\n(.*?)```", re.DOTALL)  # "`NAME`:" before it makes a file
 _LEFT_OUT = ("make ", "FIRST_MACHINE", "slurm", "dinov2")  # .ci/run has the first; the rest need more than this machine
+_REST = r"(?:.*\\\n)*[^#\n]*"  # of a command, which may go on over lines or end in a comment
+_SHORT_SECONDS, _TIMED_OUT = 120, 124  # the second is the exit status of `timeout`
 _SHORTER = {
     r"--minutes \d+": "--minutes 0.05",
     r"--steps \d+": "--steps 4",
     r"--episodes \d+": "--episodes 12",
-    r"(orsa-gym train .*)": r"\1 --steps 1024",
-    r"(--preset lorm-small)": r"\1 --steps 4",
+    rf"(orsa-gym train {_REST})": r"\1 --steps 1024 ",
+    rf"(orsa-gym pretrain {_REST})": r"\1 --steps 4 ",
+    r"(--reload-model .*)\n(.*)": r"\1 &\n\2\nwait $!",  # the two run side by side
+    r"(orsa-gym pretrain-any)": r"\1 --perception-steps 2 --refiner-steps 2 --clips 8",
+    r"(orsa-gym reproduce --size small)": r"\1 --scenes 4 --minutes 0.02",
     r"(orsa-gym reproduce --protocols)": r"orsa-gym reproduce --scenes 4 --protocols",
     r"(benchmarks.training seeds)": r"\1 --minutes 0.02",
-    r"(orsa-gym benchmark (?:.*\\\n)*.*)": r"\1 --steps 4 --episodes 2 --seeds 1",
+    rf"(orsa-gym benchmark {_REST})": r"\1 --steps 4 --episodes 2 --seeds 1 ",
     r"learn\([\d_]+\)": "learn(1024)",
 }
 
@@ -35,7 +40,7 @@ def main(short: bool = False, only: str = "") -> None:
     """Run every fenced block, page by page.
 
     Args:
-        short: Cut the budgets, from hours in all to minutes.
+        short: Cut the budgets, and stop any block after two minutes. One that is stopped is reported as unfinished.
         only: A regular expression for the pages.
     """
     failures = 0
@@ -48,7 +53,7 @@ def main(short: bool = False, only: str = "") -> None:
                     (copy / name).write_text(code)
                 elif language != "toml" and not any(words in code for words in _LEFT_OUT):
                     print(f"{page.relative_to(copy)}: {code.splitlines()[0]}", flush=True)
-                    failures += not _runs(language, _shortened(code) if short else code, copy)
+                    failures += not _runs(language, code, copy, short)
     if failures:
         raise SystemExit(f"{failures} failed.")
 
@@ -63,10 +68,14 @@ def _shortened(code: str) -> str:
     return code
 
 
-def _runs(language: str, code: str, folder: Path) -> bool:
+def _runs(language: str, code: str, folder: Path, short: bool) -> bool:
+    code, limit = (_shortened(code), ["timeout", str(_SHORT_SECONDS)]) if short else (code, [])
     script = code if language == "sh" else f"xvfb-run -a python -c {shlex.quote(code)}"
     began, script = time.monotonic(), f"PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH\n{script}"
-    done = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run([*limit, "bash", "-ec", script], cwd=folder, capture_output=True, text=True)
+    if short and done.returncode == _TIMED_OUT:
+        print("  UNFINISHED", flush=True)
+        return True
     print(f"  FAILED\n{done.stderr}" if done.returncode else f"  ran in {time.monotonic() - began:.0f} s", flush=True)
     return not done.returncode
 

@@ -47,6 +47,13 @@ def test_the_manual_gives_the_mean_and_the_range():
             assert cell[1:] == ([round(min(seeds), 2), round(max(seeds), 2)] if len(set(seeds)) > 1 else [])
 
 
+def test_the_manual_gives_every_seed_of_the_longer_runs():
+    rows = dict(published("docs/benchmark.md", "| Room | Seed 0"))
+    for room in ("Match", "Tour"):
+        seeds = stored("table-long", room, "orsa-t-any-v1")
+        assert rows[room][:4] == [[figure] for figure in (*seeds, round(mean(seeds), 3))]
+
+
 def test_the_manual_gives_each_shipped_agent_under_each_shift():
     rows = published("docs/benchmark.md", "| Room | As trained")
     assert len(rows) == len(list((ROOT / "benchmarks" / "table-shifts").glob("OrsaRoom-*")))

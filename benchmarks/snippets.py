@@ -1,6 +1,6 @@
 """Do the commands and snippets of the README and the docs run? They share one copy of the checkout, as a reader's do.
 
-It needs Debian's xvfb, a MUJOCO_GL that works, and `pip install memory-maze gym`.
+It needs Debian's xvfb, a MUJOCO_GL that works, and `pip install memory-maze gym metaworld`.
 """
 
 import re
@@ -17,7 +17,8 @@ import tyro
 _ROOT = Path(__file__).parents[1]
 _PAGES = ("README.md", "assets/models/*/README.md", "docs/*.md")
 _BLOCK = re.compile(r"(?:`([\w.]+)`:\s+)?```(sh|python|toml)\n(.*?)```", re.DOTALL)  # "`NAME`:" before it makes a file
-_LEFT_OUT = ("make ", "FIRST_MACHINE", "slurm", "dinov2")  # .ci/run has the first; the rest need more than this machine
+# .ci/run has the first. The rest need more than this machine, another MuJoCo, or the reader's own files.
+_LEFT_OUT = ("make ", "FIRST_MACHINE", "slurm", "dinov2", "robosuite", "path/to")
 _REST = r"(?:.*\\\n)*[^#\n]*"  # of a command, which may go on over lines or end in a comment
 _SHORT_SECONDS, _TIMED_OUT = 120, 124  # the second is the exit status of `timeout`
 _SHORTER = {

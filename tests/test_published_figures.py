@@ -49,9 +49,10 @@ def test_the_manual_gives_the_mean_and_the_range():
 
 def test_the_manual_gives_every_seed_of_the_longer_runs():
     rows = dict(published("docs/benchmark.md", "| Room | Seed 0"))
-    for room in ("Match", "Tour"):
-        seeds = stored("table-long", room, "orsa-t-any-v1")
-        assert rows[room][:4] == [[figure] for figure in (*seeds, round(mean(seeds), 3))]
+    assert {"Match", "Tour"} <= rows.keys()
+    for name, cells in rows.items():
+        seeds = stored("table-entropy" if "entropy" in name else "table-long", name.split(",")[0], "orsa-t-any-v1")
+        assert cells[:4] == [[figure] for figure in (*seeds, round(mean(seeds), 3))]
 
 
 def test_the_manual_gives_each_shipped_agent_under_each_shift():

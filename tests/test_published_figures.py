@@ -49,10 +49,15 @@ def test_the_manual_gives_the_mean_and_the_range():
 
 def test_the_manual_gives_every_seed_of_the_longer_runs():
     rows = dict(published("docs/benchmark.md", "| Room | Seed 0"))
-    assert {"Match", "Tour"} <= rows.keys()
-    for name, cells in rows.items():
-        seeds = stored("table-entropy" if "entropy" in name else "table-long", name.split(",")[0], "orsa-t-any-v1")
-        assert cells[:4] == [[figure] for figure in (*seeds, round(mean(seeds), 3))]
+    runs = {
+        "Match": ("table-long", "Match"),
+        "Tour": ("table-long", "Tour"),
+        "Tour, with more entropy and longer rollouts": ("table-entropy", "Tour"),
+    }
+    assert rows.keys() == runs.keys()
+    for name, (table, room) in runs.items():
+        seeds = stored(table, room, "orsa-t-any-v1")
+        assert rows[name][:4] == [[figure] for figure in (*seeds, round(mean(seeds), 3))]
 
 
 def test_the_manual_gives_each_shipped_agent_under_each_shift():
